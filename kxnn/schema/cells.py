@@ -1,0 +1,159 @@
+"""What a column's cells hold, read by value whatever the dtype."""
+
+import numbers
+import re
+from typing import Any, Literal, NoReturn
+
+import numpy as np
+import pandas as pd
+from pandas.api import types
+
+from kxnn.maths.axes import Array
+
+Kind = Literal["number", "date", "duration", "levels"]
+
+NUMBER = r"[+-]?([0-9]+\.?[0-9]*|\.[0-9]+)([eE][+-]?[0-9]{1,2})?"
+FORMATTED_NUMBER = r"[-+−(]?\s?[$€£¥]?\s?[-−]?\.?\d[\d.,'’\s]*([eE][+-]?\d+)?\s?[%€$£)-]?"
+SPREADSHEET_ERROR = r"#[A-Z/0]+[!?]?|#+|Err:\d+"
+ISO_DATE = r"\d{4}-\d\d-\d\d([T ]\d\d:\d\d.*)?"
+LOCAL_DATE = r"(\d{1,4}[/.-](\d\d?|[A-Za-z]{3})[/.-]\d{1,4})( \d\d?:\d\d.*)?"
+FEW_LEVELS = 10
+"""Text with more distinct numbers or dates than this is not taken for a set of labels."""
+MOSTLY = 0.8
+
+_KINDS: dict[str, Kind] = {
+    **dict.fromkeys(["floating", "integer", "mixed-integer-float", "decimal", "empty"], "number"),
+    **dict.fromkeys(["datetime64", "datetime", "date", "period"], "date"),
+    **dict.fromkeys(["timedelta64", "timedelta"], "duration"),
+    **dict.fromkeys(["boolean", "categorical"], "levels"),
+}
+
+
+def kind_of(cells: pd.Series, what: str) -> Kind:
+    """Whether the cells are numbers, dates, time spans or levels."""
+    inferred = types.infer_dtype(cells, skipna=True)
+    if inferred == "complex":
+        raise ValueError(f"Complex data not supported: {what} holds complex numbers.")
+    if inferred in _KINDS:
+        return _KINDS[inferred]
+    codes, names = distinct_texts(cells, what)
+    texts = pd.Series(names, dtype=object)
+    counts = np.bincount(codes[codes >= 0], minlength=len(names))
+
+    def mostly(pattern: str, is_plain: bool = False) -> bool:
+        matches = texts.str.fullmatch(pattern).to_numpy(bool)
+        enough = matches.sum() > FEW_LEVELS or is_plain or inferred not in ("string", "bytes")
+        return bool(enough and counts[matches].sum() >= MOSTLY * counts.sum())
+
+    if mostly(ISO_DATE):
+        return "date"
+    if mostly(LOCAL_DATE):
+        raise ValueError(
+            f"{_capital(what)} holds dates such as {names[0]!r}, whose day and month can be read "
+            "two ways. Parse them first (pandas.to_datetime, or --date-format on the command line)."
+        )
+    if inferred == "string" and texts.str.fullmatch(r"\d+").all():
+        return "levels"  # Text that holds whole numbers alone is a code, such as a postcode.
+    numeric = texts.str.fullmatch(NUMBER)
+    damaged = ~numeric & texts.str.fullmatch(f"{FORMATTED_NUMBER}|{SPREADSHEET_ERROR}")
+    is_damaged = damaged.any() and (numeric.any() or texts.str.fullmatch(r"-?\d+,\d+").all())
+    return "number" if mostly(FORMATTED_NUMBER, is_damaged) else "levels"
+
+
+def read_numbers(cells: pd.Series, kind: Kind, what: str) -> Array:
+    """The cells as float64, NaN where blank. Dates and time spans are in seconds."""
+    if kind == "number" and types.is_numeric_dtype(cells.dtype):
+        values = cells.to_numpy(float, na_value=np.nan)
+    else:
+        values = _parse(cells, kind, what)
+    if np.isinf(values).any():
+        row = cells.index[np.argmax(np.isinf(values))]
+        raise ValueError(
+            f"{_capital(what)} holds infinity, in row {row}. Replace it by a number or a blank."
+        )
+    return values
+
+
+def distinct_texts(cells: pd.Series, what: str) -> tuple[Array, list[str]]:
+    """Each cell's number in a list of the distinct texts, or -1 where it is blank."""
+    try:
+        codes, values = pd.factorize(cells)
+    except (TypeError, NotImplementedError) as error:
+        raise TypeError(
+            f"{_capital(what)} holds lists or other nested values. Each cell of the table "
+            "argument must be a string or a number."
+        ) from error
+    numbering: dict[str, int] = {}
+    texts = map(level_text, values.tolist())
+    renumbered = [numbering.setdefault(text, len(numbering)) if text else -1 for text in texts]
+    return np.array([*renumbered, -1])[codes], list(numbering)
+
+
+def level_text(value: Any) -> str:
+    """A level's name: 1, 1.0 and " 1" all give "1"."""
+    if isinstance(value, bytes):
+        value = value.decode()
+    if isinstance(value, float | np.floating) and float(value).is_integer():
+        value = int(value)
+    return str(value).strip(" \t\r\n\v\f")
+
+
+def level_number(text: str) -> float:
+    """The number that a level stands for, with 1 and 0 for true and false; else NaN."""
+    text = {"true": "1", "false": "0"}.get(text.lower(), text)
+    return float(text) if re.fullmatch(NUMBER, text) else np.nan
+
+
+def sorted_order(texts: list[str]) -> Array:
+    """The indices that sort levels: numbers by value, then words."""
+    return np.lexsort((np.array(texts, object), np.array(list(map(level_number, texts)))))
+
+
+def holds_numbers(cells: pd.Series) -> bool:
+    """Whether the values are stored as numbers or booleans, not as text."""
+    return all(isinstance(value, numbers.Number | np.bool_) for value in cells.dropna().unique())
+
+
+def _parse(cells: pd.Series, kind: Kind, what: str) -> Array:
+    stored = _KINDS.get(types.infer_dtype(cells, skipna=True))
+    if cells.isna().all():
+        return np.full(len(cells), np.nan)
+    if stored not in (kind, "levels", None):
+        _refuse(cells, cells.notna().to_numpy(), kind, what)
+    if isinstance(cells.dtype, pd.PeriodDtype):
+        cells = cells.dt.to_timestamp()
+    if stored != kind:
+        codes, texts = distinct_texts(cells, what)
+        cells = pd.Series(np.array([*texts, None], object)[codes], cells.index)
+    if kind == "number":
+        parsed = pd.to_numeric(cells, errors="coerce")
+        # pandas' fast parser can be off in the last digit, where Python's is exact.
+        parsed = cells.where(parsed.notna()).astype(float)
+    elif kind == "date":
+        dates = pd.to_datetime(cells, errors="coerce", utc=True, format="ISO8601")
+        parsed = (dates - pd.Timestamp(0, unit="s", tz="UTC")).dt.total_seconds()
+    else:
+        parsed = pd.to_timedelta(cells, errors="coerce").dt.total_seconds()
+    values = parsed.to_numpy(float, na_value=np.nan)
+    unread = np.isnan(values) & cells.notna().to_numpy()
+    if unread.any():
+        _refuse(cells, unread, kind, what)
+    return values
+
+
+def _refuse(cells: pd.Series, unread: Array, kind: Kind, what: str) -> NoReturn:
+    row = int(np.argmax(unread))
+    advice = {
+        "number": "Correct or blank the cell, or declare the column categorical. For decimal "
+        "commas, read the file with that setting (--decimal on the command line).",
+        "date": "Use dates, or text like 2024-01-31 (or --date-format on the command line).",
+        "duration": "Use time spans, or text like '2 days 03:00:00'.",
+    }
+    raise ValueError(
+        f"{_capital(what)} should hold a {kind}, but row {cells.index[row]} has "
+        f"{str(cells.iloc[row])!r}. {advice[kind]}"
+    )
+
+
+def _capital(text: str) -> str:
+    return text[0].upper() + text[1:]

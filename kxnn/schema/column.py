@@ -1,0 +1,187 @@
+"""One column: how its cells map to the slots of its axis."""
+
+from collections import Counter
+from collections.abc import Hashable, Iterable, Sequence
+from dataclasses import dataclass, fields, replace
+from functools import cached_property
+from typing import Any, TypeVar
+
+import numpy as np
+import pandas as pd
+
+from kxnn.maths.axes import UNSEEN, Array, Axis, interpolation
+from kxnn.schema import cells as read
+from kxnn.schema.knots import knot_budget, place_knots, spread_evenly
+
+MAX_LEVELS = 512
+"""Levels with an effect of their own. Rarer ones share one."""
+MANY_LEVELS, RARE = 32, 3
+"""A column with more than MANY_LEVELS also pools the levels that have under RARE rows."""
+POOLED, BLANK = "(other)", "(blank)"
+
+Key = TypeVar("Key", bound=Hashable)
+
+
+@dataclass(frozen=True, eq=False)
+class Column:
+    """A column's slots are its knots or levels, its special codes or pool, and then blanks."""
+
+    name: str
+    kind: read.Kind
+    axis: Axis
+    has_blank: bool
+    knots: tuple[float, ...] = ()
+    codes: tuple[float, ...] = ()
+    levels: tuple[str, ...] = ()
+    pooled: tuple[str, ...] = ()
+    served_as_text: bool = False
+
+    @property
+    def is_constant(self) -> bool:
+        return self.axis.size < 2
+
+    @property
+    def blank_slot(self) -> float:
+        return self.axis.size - 1 if self.has_blank else UNSEEN
+
+    @cached_property
+    def slots_by_text(self) -> dict[str, int]:
+        own = {level: slot for slot, level in enumerate(self.levels)}
+        return own | dict.fromkeys(self.pooled, len(self.levels))
+
+    @cached_property
+    def slots_by_lower_case(self) -> dict[str, int]:
+        return _unambiguous((text.lower(), slot) for text, slot in self.slots_by_text.items())
+
+    @cached_property
+    def slots_by_number(self) -> dict[float, int]:
+        numbered = ((read.level_number(text), slot) for text, slot in self.slots_by_text.items())
+        return _unambiguous(pair for pair in numbered if not np.isnan(pair[0]))
+
+    def read(self, cells: pd.Series) -> Array:
+        """The cells as float64: numbers as they are, levels as their slots, blanks as NaN."""
+        what = f"column {self.name!r}"
+        if self.is_constant:
+            return np.zeros(len(cells))
+        if self.kind != "levels":
+            return read.read_numbers(cells, self.kind, what)
+        codes, texts = read.distinct_texts(cells, what)
+        return np.array([*map(self._slot_of, texts), np.nan])[codes]
+
+    def _slot_of(self, text: str) -> float:
+        slot = self.slots_by_text.get(text, self.slots_by_lower_case.get(text.lower()))
+        return self.slots_by_number.get(read.level_number(text), UNSEEN) if slot is None else slot
+
+    def slot_values(self) -> pd.Series:
+        """What each slot stands for, in raw units. The blank slot is a missing value."""
+        blank = [np.nan] * self.has_blank
+        if self.kind == "levels":
+            return pd.Series([*self.levels, *[POOLED] * bool(self.pooled), *blank], dtype=object)
+        values = pd.Series([*self.knots, *self.codes, *blank], dtype=float)
+        if self.kind == "date":
+            return pd.to_datetime(values, unit="s")
+        return pd.to_timedelta(values, unit="s") if self.kind == "duration" else values
+
+    def get_config(self) -> dict[str, Any]:
+        config = {field.name: getattr(self, field.name) for field in fields(self)}
+        lists = {name: list(value) for name, value in config.items() if isinstance(value, tuple)}
+        return config | lists | {"axis": self.axis.get_config()}
+
+    @classmethod
+    def from_config(cls, config: dict[str, Any]) -> "Column":
+        tuples = {name: tuple(value) for name, value in config.items() if isinstance(value, list)}
+        arguments: dict[str, Any] = config | tuples | {"axis": Axis.of(config["axis"])}
+        return cls(**arguments)
+
+    @classmethod
+    def learn(
+        cls, name: str, cells: pd.Series, weights: Array, categorical: bool, codes: Sequence[float]
+    ) -> "Column":
+        """Find a column's kind and its slots."""
+        what = f"column {name!r}"
+        kind = "levels" if categorical else read.kind_of(cells, what)
+        if kind != "levels":
+            return _learn_numbers(name, kind, read.read_numbers(cells, kind, what), weights, codes)
+        if codes:
+            raise ValueError(
+                f"special_values is for numeric columns, but {name!r} holds levels, which have an "
+                "effect each already."
+            )
+        return _learn_levels(name, cells, weights)
+
+
+def _unambiguous(pairs: Iterable[tuple[Key, int]]) -> dict[Key, int]:
+    distinct = dict.fromkeys(pairs)
+    counts = Counter(key for key, _ in distinct)
+    return {key: slot for key, slot in distinct if counts[key] == 1}
+
+
+def _learn_numbers(
+    name: str, kind: read.Kind, values: Array, weights: Array, codes: Sequence[float]
+) -> Column:
+    codes = sorted(set(map(float, codes)))
+    blank = np.isnan(values)
+    plain = ~blank & ~np.isin(values, codes)
+    most, most_in_pairs = knot_budget(len(values))
+    knots, ranks, standard = place_knots(values[plain], weights[plain], most)
+    mass = [weights[values == code].sum() for code in codes] + [weights[blank].sum()] * int(
+        blank.any()
+    )
+    coarse = np.zeros(0)
+    if len(knots):
+        positions = np.interp(values[plain], knots, np.arange(len(knots)))
+        mass = [*(interpolation([positions], [len(knots)]).T @ weights[plain]), *mass]
+        shared = knots[spread_evenly(ranks, most_in_pairs)]
+        coarse = np.interp(knots, shared, np.arange(len(shared)))
+    coarse = _extend(coarse, len(mass))
+    axis = Axis(ranks, standard, np.array(mass) / weights.sum(), coarse)
+    return Column(name, kind, axis, bool(blank.any()), tuple(knots.tolist()), tuple(codes))
+
+
+def _learn_levels(name: str, cells: pd.Series, weights: Array) -> Column:
+    codes, texts = read.distinct_texts(cells, f"column {name!r}")
+    filled = codes >= 0
+    counts = np.bincount(codes[filled], minlength=len(texts))
+    totals = np.bincount(codes[filled], weights[filled], minlength=len(texts))
+    order = _level_order(cells, texts)
+    is_ordered = bool(getattr(cells.dtype, "ordered", False)) and len(texts) <= MAX_LEVELS
+    commonest = order[np.argsort(-totals[order], kind="stable")]
+    if len(texts) > MANY_LEVELS and not is_ordered:
+        commonest = commonest[counts[commonest] >= RARE][:MAX_LEVELS]
+    is_own = np.isin(order, commonest)
+    own, rare = order[is_own], order[~is_own]
+    has_blank = not filled.all()
+    mass = [*totals[own], *[totals[rare].sum()] * bool(len(rare))]
+    mass += [weights[~filled].sum()] * has_blank
+
+    ranks = standard = np.zeros(0)
+    most_in_pairs = knot_budget(len(cells))[1]
+    if is_ordered and len(own):
+        _, ranks, standard = place_knots(np.arange(len(own), dtype=float), totals[own], MAX_LEVELS)
+        shared = spread_evenly(ranks, max(most_in_pairs, MANY_LEVELS))
+        coarse = np.interp(np.arange(len(own)), shared, np.arange(len(shared)))
+    else:
+        # In pairs, the rarer levels share the last slot.
+        place = np.argsort(np.argsort(-totals[own], kind="stable"))
+        sharing = np.minimum(place, max(most_in_pairs, MANY_LEVELS) - 1)
+        coarse = pd.factorize(sharing)[0].astype(float)
+    axis = Axis(ranks, standard, np.array(mass) / weights.sum(), _extend(coarse, len(mass)))
+    column = Column(name, "levels", axis, has_blank, served_as_text=not read.holds_numbers(cells))
+    if column.is_constant:
+        return column  # It has no effect, so an ID column's values stay out of the model.
+    return replace(
+        column, levels=tuple(texts[i] for i in own), pooled=tuple(texts[i] for i in rare)
+    )
+
+
+def _level_order(cells: pd.Series, texts: list[str]) -> Array:
+    """The order of an ordered categorical; else the sorted order."""
+    if getattr(cells.dtype, "ordered", False) and isinstance(cells.dtype, pd.CategoricalDtype):
+        places = {read.level_text(level): i for i, level in enumerate(cells.dtype.categories)}
+        return np.argsort([places[text] for text in texts])
+    return read.sorted_order(texts)
+
+
+def _extend(coarse: Array, size: int) -> Array:
+    """Give each of the remaining slots a coarse slot of its own."""
+    return np.concatenate([coarse, coarse.max(initial=-1) + 1 + np.arange(size - len(coarse))])

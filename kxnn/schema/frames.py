@@ -1,0 +1,102 @@
+"""Users' tables and vectors as pandas objects."""
+
+from collections.abc import Collection, Mapping
+from typing import Any
+
+import narwhals
+import numpy as np
+import pandas as pd
+from scipy import sparse
+
+from kxnn.names import check_choice
+
+
+def as_frame(table: Any) -> pd.DataFrame:
+    """A DataFrame with text column names. An array's columns are named x1, x2, ..."""
+    if isinstance(table, pd.DataFrame):
+        frame = table
+    elif isinstance(table, Mapping):
+        frame = _from_columns(table)
+    elif narwhals.dependencies.is_into_dataframe(table):
+        frame = narwhals.from_native(table, eager_only=True).to_pandas()
+    else:
+        frame = _from_array(table)
+    if not all(isinstance(name, str) for name in frame.columns.tolist()):
+        frame = frame.set_axis([str(name) for name in frame.columns], axis=1)
+    return frame
+
+
+def is_unnamed(table: Any) -> bool:
+    """Whether the table's columns are known by their order alone."""
+    return not (isinstance(table, Mapping) or hasattr(table, "columns"))
+
+
+def as_vector(values: Any, what: str, frame: pd.DataFrame) -> pd.Series:
+    """One value for each row of `frame`, such as the target or the weights. Text names a column."""
+    if isinstance(values, str):
+        check_choice(f"column for {what}", values, frame.columns)
+        check_unique(frame, [values])
+        values = frame[values]
+    if isinstance(values, pd.DataFrame) and values.shape[1] == 1:
+        values = values.iloc[:, 0]
+    if not isinstance(values, pd.Series):
+        values = _series(values, what)
+    elif len(values) == len(frame) and _is_shuffled(values.index, frame.index):
+        raise ValueError(
+            f"The index of {what} is in another order than the table's. Align them with "
+            ".loc[table.index], or pass .to_numpy() to match them by position."
+        )
+    if len(values) != len(frame):
+        raise ValueError(f"The table has {len(frame)} rows, but {what} has {len(values)}.")
+    return values.set_axis(frame.index)
+
+
+def check_unique(frame: pd.DataFrame, names: Collection[str]) -> None:
+    """Refuse a frame that has one of these columns twice."""
+    if not frame.columns.is_unique:
+        for name in frame.columns[frame.columns.duplicated()]:
+            if name in names:
+                raise ValueError(f"The table has two columns named {name!r}. Rename or drop one.")
+
+
+def _is_shuffled(index: pd.Index, other: pd.Index) -> bool:
+    return not index.equals(other) and bool(index.isin(other).all())
+
+
+def _series(values: Any, what: str) -> pd.Series:
+    if isinstance(values, pd.Series):
+        return values.reset_index(drop=True)
+    if isinstance(values, pd.api.extensions.ExtensionArray):
+        return pd.Series(values)
+    array = _array(values)
+    if array.ndim == 2 and array.shape[1] == 1:
+        array = array[:, 0]
+    if array.ndim != 1:
+        raise ValueError(f"Expected one value per row in {what}: got shape {array.shape}.")
+    return pd.Series(array).infer_objects()
+
+
+def _array(values: Any) -> np.ndarray:
+    # NumPy would turn a list's numbers and NaNs into text as soon as it holds one string.
+    return np.asarray(values, dtype=object if isinstance(values, list | tuple) else None)
+
+
+def _from_columns(table: Mapping[Any, Any]) -> pd.DataFrame:
+    columns = {name: _series(values, f"column {name!r}") for name, values in table.items()}
+    lengths = {len(values): name for name, values in columns.items()}
+    if len(lengths) > 1:
+        found = ", ".join(f"{name!r} has {length}" for length, name in lengths.items())
+        raise ValueError(f"The columns differ in length: {found}.")
+    return pd.DataFrame(columns)
+
+
+def _from_array(table: Any) -> pd.DataFrame:
+    if sparse.issparse(table):
+        raise TypeError("A sparse matrix is not supported. Convert it with .toarray().")
+    array = _array(table)
+    if array.ndim != 2:
+        raise ValueError(
+            "Expected a DataFrame, a dict of columns or a (rows, columns) array: got "
+            f"{type(table).__name__} of shape {array.shape}. Reshape your data."
+        )
+    return pd.DataFrame(array, columns=[f"x{index + 1}" for index in range(array.shape[1])])

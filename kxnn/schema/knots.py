@@ -1,0 +1,48 @@
+"""Where a numeric column's knots go."""
+
+import numpy as np
+
+from kxnn.maths.axes import Array
+
+BY_QUANTILE = 0.7
+"""The share of the knots that follows the data's density. The rest is spread evenly."""
+TAIL = 0.002
+"""The share of rows at each end that the even spread ignores, so outliers do not stretch it."""
+
+
+def knot_budget(rows: int) -> tuple[int, int]:
+    """The most knots for a main effect, and for each side of a pair."""
+    return int(np.clip(2 * rows**0.5, 16, 256)), int(np.clip(rows**0.4, 12, 48))
+
+
+def place_knots(values: Array, weights: Array, most: int) -> tuple[Array, Array, Array]:
+    """Knots among the values, with their ranks from 0 to 1 and their standardised values."""
+    distinct, inverse = np.unique(values, return_inverse=True)
+    if len(distinct) < 2:
+        return distinct, np.zeros(len(distinct)), np.zeros(len(distinct))
+    mass = np.bincount(inverse, weights) / weights.sum()
+    quantiles = np.cumsum(mass) - mass / 2
+    unit = _to_unit(distinct)
+    low, high = np.interp([TAIL, 1 - TAIL], quantiles, unit)
+    inner = np.interp([0.05, 0.95], quantiles, unit)
+    reach = 3 * (inner[1] - inner[0])
+    low, high = max(low, inner[0] - reach), min(high, inner[1] + reach)
+    ranks = _to_unit(BY_QUANTILE * quantiles + (1 - BY_QUANTILE) * _to_unit(unit.clip(low, high)))
+
+    tamed = unit.clip(low - reach, high + reach)
+    tamed = _to_unit(tamed)
+    tamed -= mass @ tamed
+    kept = spread_evenly(ranks, most)
+    return distinct[kept], ranks[kept], tamed[kept] / np.sqrt(mass @ tamed**2)
+
+
+def spread_evenly(ranks: Array, most: int) -> Array:
+    """The indices of at most `most` of the sorted ranks, evenly spaced, with both ends."""
+    if len(ranks) <= most:
+        return np.arange(len(ranks))
+    nearest = np.interp(np.linspace(0, 1, most), ranks, np.arange(len(ranks)))
+    return np.unique(np.rint(nearest).astype(int))
+
+
+def _to_unit(values: Array) -> Array:
+    return (values - values[0]) / (values[-1] - values[0] or 1.0)

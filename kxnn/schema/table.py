@@ -1,0 +1,94 @@
+"""A table's columns, matched by name."""
+
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from kxnn.maths.axes import Array, Axis
+from kxnn.names import check_choice, suggestion
+from kxnn.schema.column import Column
+from kxnn.schema.frames import as_frame, check_unique, is_unnamed
+
+MAX_COLUMNS = 10_000
+
+
+@dataclass(frozen=True, eq=False)
+class Schema:
+    """What a model knows about its input columns."""
+
+    columns: tuple[Column, ...]
+
+    @cached_property
+    def names(self) -> list[str]:
+        return [column.name for column in self.columns]
+
+    @property
+    def axes(self) -> list[Axis]:
+        return [column.axis for column in self.columns]
+
+    def index(self, name: object, argument: str) -> int:
+        """The number of a column that the user named in `argument`."""
+        check_choice(f"column in {argument}", str(name), self.names)
+        return self.names.index(str(name))
+
+    def frame(self, table: Any) -> pd.DataFrame:
+        """The table as a DataFrame that has each of the columns once."""
+        frame = as_frame(table)
+        if is_unnamed(table):
+            if frame.shape[1] != len(self.names):
+                raise ValueError(
+                    f"The array has {frame.shape[1]} columns, but the model has {len(self.names)}."
+                )
+            return frame.set_axis(self.names, axis=1)
+        present = set(frame.columns.tolist())
+        missing = [name for name in self.names if name not in present]
+        if missing:
+            others = [name for name in frame.columns if name not in self.names]
+            raise ValueError(
+                f"The table lacks the column {', '.join(map(repr, missing[:10]))}. "
+                + (suggestion(missing[0], others) if others else "")
+            )
+        check_unique(frame, self.names)
+        return frame
+
+    def read(self, frame: pd.DataFrame) -> Array:
+        """A (rows, columns) float64 matrix of numbers and level slots, NaN where blank."""
+        return np.stack([column.read(frame[column.name]) for column in self.columns]).T
+
+    def get_config(self) -> list[dict[str, Any]]:
+        return [column.get_config() for column in self.columns]
+
+    @classmethod
+    def from_config(cls, config: Sequence[dict[str, Any]]) -> "Schema":
+        return cls(tuple(map(Column.from_config, config)))
+
+    @classmethod
+    def learn(
+        cls,
+        frame: pd.DataFrame,
+        weights: Array | None = None,
+        categorical: Collection[str] = (),
+        special_values: Mapping[str, Sequence[float]] | None = None,
+    ) -> "Schema":
+        """Learn every column from the training rows."""
+        special_values = special_values or {}
+        if not len(frame) or not 0 < frame.shape[1] <= MAX_COLUMNS:
+            raise ValueError(
+                f"A table needs rows, and 1 to {MAX_COLUMNS:,} columns: got shape {frame.shape}."
+            )
+        check_unique(frame, frame.columns)
+        for argument, names in [("categorical", categorical), ("special_values", special_values)]:
+            for name in names:
+                check_choice(f"column in {argument}", name, frame.columns)
+        weights = np.ones(len(frame)) if weights is None else weights
+        columns = (
+            Column.learn(
+                name, frame[name], weights, name in categorical, special_values.get(name, ())
+            )
+            for name in frame.columns
+        )
+        return cls(tuple(columns))

@@ -1,0 +1,193 @@
+"""How the target, and each row's weight and offset, are read."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, fields, replace
+from typing import Any
+
+import keras
+import numpy as np
+import pandas as pd
+from keras import ops
+
+from kxnn import families
+from kxnn.families import Family, Tensor
+from kxnn.maths.axes import Array
+from kxnn.names import suggestion
+from kxnn.schema import as_vector
+from kxnn.schema import cells as read
+
+THE_TARGET = "the target"
+
+
+@dataclass(frozen=True)
+class Target:
+    """What a model knows about its target.
+
+    The layers work in *standard units*, in which a Gaussian target has mean 0 and variance 1.
+    """
+
+    name: str
+    family: Family
+    classes: tuple[str, ...] = ()
+    """With two classes, the positive one is last."""
+    center: tuple[float, ...] = (0.0,)
+    scale: tuple[float, ...] = (1.0,)
+    shifts: tuple[tuple[str, str | None], ...] = ()
+    """Which of "exposure" and "offset" the fit had, each with its column if one was named."""
+
+    @property
+    def outputs(self) -> int:
+        return len(self.center)
+
+    def in_target_units(self, standard: Tensor) -> Tensor:
+        """η, or an encoded target, from standard units."""
+        return standard * np.array(self.scale) + np.array(self.center)
+
+    def prediction(self, eta: Tensor) -> Tensor:
+        """The mean at η, both in the target's units: (rows,), or (rows, outputs)."""
+        return self.squeeze(self.family.mean(eta))
+
+    def squeeze(self, values: Tensor) -> Tensor:
+        """Drop the last axis where there is one output."""
+        return values[..., 0] if self.outputs == 1 else values
+
+    def read(self, y: Any, frame: pd.DataFrame) -> Array:
+        """The target as (rows, outputs) float64, in standard units."""
+        cells = as_vector(y, THE_TARGET, frame)
+        if self.classes:
+            codes, texts = read.distinct_texts(cells, THE_TARGET)
+            values = np.array([*map(self.class_index, texts), np.nan])[codes]
+        else:
+            values = read.read_numbers(cells, "number", THE_TARGET)
+        _require(~np.isnan(values), values, frame, "The target may not be blank")
+        _require(
+            self.family.supports(values),
+            values,
+            frame,
+            f"With the {self.family.name} family, the target must be {self.family.support}",
+        )
+        return (values[:, None] - self.center) / self.scale
+
+    def class_index(self, label: Any) -> int:
+        """A label's place among the classes: 1, 1.0, "1" and True are the same label."""
+        text = read.level_text(label)
+        if text in self.classes:
+            return self.classes.index(text)
+        for index, name in enumerate(self.classes):
+            if read.level_number(name) == read.level_number(text):
+                return index
+        raise ValueError(f"The target has no class {text!r}. {suggestion(text, self.classes)}")
+
+    def class_weights(self, y: Array, class_weight: Mapping[Any, float]) -> Array:
+        """Each row's weight by class. Keys are labels or, for text labels, Keras's indices."""
+        if not self.classes:
+            raise ValueError("class_weight needs a target of classes. Use sample_weight instead.")
+        by_class = np.ones(len(self.classes))
+        are_words = np.isnan([read.level_number(name) for name in self.classes]).all()
+        for label, weight in class_weight.items():
+            is_index = are_words and label in range(len(by_class))
+            by_class[label if is_index else self.class_index(label)] = weight
+        if not (np.isfinite(by_class) & (by_class > 0)).all():
+            raise ValueError(f"Class weights must be positive: got {dict(class_weight)}.")
+        return by_class[y[:, 0].astype(int)]
+
+    def read_shifts(self, frame: pd.DataFrame, **given: Any) -> dict[str, Array]:
+        """Those of `exposure` and `offset` that apply, as vectors. Text names a column."""
+        fitted, vectors = dict(self.shifts), {}
+        for role, values in given.items():
+            values = fitted.get(role) if values is None else values
+            if values is None and role in fitted:
+                raise ValueError(f"The model was fitted with an {role}. Pass {role}= here too.")
+            if values is not None:
+                vectors[role] = _read_vector(values, role, frame)
+        if "exposure" in vectors:
+            if self.family.link_name != "log":
+                raise ValueError(
+                    f"An exposure needs a family with a log link, such as 'poisson': got "
+                    f"{self.family.name!r}. Use offset= to shift η."
+                )
+            _require(
+                vectors["exposure"] > 0, vectors["exposure"], frame, "An exposure must be positive"
+            )
+        return vectors
+
+    def get_config(self) -> dict[str, Any]:
+        config = {field.name: getattr(self, field.name) for field in fields(self)}
+        return keras.saving.serialize_keras_object(config)
+
+    @classmethod
+    def from_config(cls, config: dict[str, Any]) -> "Target":
+        return cls(**keras.saving.deserialize_keras_object(config))
+
+    @classmethod
+    def learn(
+        cls, y: Any, frame: pd.DataFrame, weights: Array, family: Family | None, positive_class: Any
+    ) -> "Target":
+        """Find the family if none is given, and the classes or the scale."""
+        cells = as_vector(y, THE_TARGET, frame)
+        name = "target" if cells.name is None else str(cells.name)
+        is_numeric = read.kind_of(cells, THE_TARGET) != "levels"
+        if is_numeric:
+            cells = pd.Series(read.read_numbers(cells, "number", THE_TARGET))
+        _require(cells.notna().to_numpy(), cells.to_numpy(), frame, "The target may not be blank")
+        if family is None:
+            has_classes = not is_numeric or cells.isin([0, 1]).all()
+            family = families.Binomial() if has_classes else families.Gaussian()
+        target = cls(name, family)
+        are_shares = is_numeric and cells.between(0, 1).all() and not cells.isin([0, 1]).all()
+        if family.has_classes and not are_shares:
+            return target._with_classes(cells, positive_class)
+        if positive_class is not None:
+            raise ValueError(
+                f"positive_class needs a target of classes: got {family.name} numbers."
+            )
+        if family.link_name != "identity":
+            return target
+        values = target.read(cells.to_numpy(), frame)[:, 0]
+        center = float(np.average(values, weights=weights))
+        scale = float(np.sqrt(np.average((values - center) ** 2, weights=weights)))
+        return replace(target, center=(center,), scale=(scale if np.ptp(values) else 1.0,))
+
+    def _with_classes(self, cells: pd.Series, positive_class: Any) -> "Target":
+        _, texts = read.distinct_texts(cells, THE_TARGET)
+        classes = [texts[index] for index in read.sorted_order(texts)]
+        if len(classes) == 1:
+            raise ValueError(f"The target has only one class, {classes[0]!r}. A model needs two.")
+        if len(classes) > 2:
+            raise ValueError(
+                f"The binomial family needs two classes, but the target has {len(classes)}: "
+                f"{', '.join(map(repr, classes[:6]))}."
+            )
+        target = replace(self, classes=tuple(classes))
+        if positive_class is not None and target.class_index(positive_class) == 0:
+            target = replace(self, classes=tuple(classes[::-1]))
+        return target
+
+
+def total_offset(shifts: Mapping[str, Tensor]) -> Tensor:
+    """What exposure and offset add to η, as (rows, 1); a plain 0 without either."""
+    parts = [ops.log(values) if role == "exposure" else values for role, values in shifts.items()]
+    return sum(part[:, None] for part in parts)
+
+
+def read_weights(sample_weight: Any, frame: pd.DataFrame) -> Array:
+    """Each row's weight, 1 by default. Text names a column."""
+    if sample_weight is None:
+        return np.ones(len(frame))
+    weights = _read_vector(sample_weight, "sample_weight", frame)
+    _require(weights >= 0, weights, frame, "A sample_weight may not be negative")
+    if len(weights) and not weights.any():
+        raise ValueError("Every sample_weight is zero. At least one weight must be above zero.")
+    return weights
+
+
+def _read_vector(values: Any, role: str, frame: pd.DataFrame) -> Array:
+    vector = read.read_numbers(as_vector(values, role, frame), "number", role)
+    _require(~np.isnan(vector), vector, frame, f"The {role} may not be blank")
+    return vector
+
+
+def _require(valid: Array, values: Array, frame: pd.DataFrame, rule: str) -> None:
+    if not valid.all():
+        row = np.argmin(valid)
+        raise ValueError(f"{rule}: row {frame.index[row]} has {values[row]}.")
