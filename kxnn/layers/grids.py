@@ -1,0 +1,107 @@
+"""Tables on grids of knots, as tensor functions.
+
+A table is (terms, *grid, outputs). `slots` are the numbers of the terms to compute; None is all.
+"""
+
+from collections.abc import Sequence
+from typing import TypeAlias
+
+import numpy as np
+from keras import ops
+
+from kxnn.families import Tensor
+from kxnn.maths.axes import Array
+
+Slots: TypeAlias = Array | None
+
+
+def pick(per_term: Tensor, slots: Slots) -> Tensor:
+    """The part of a per-term tensor that belongs to `slots`."""
+    if slots is None or len(slots) == per_term.shape[0]:
+        return ops.convert_to_tensor(per_term)
+    return ops.take(per_term, slots, axis=0)
+
+
+def put(variable: Tensor, slots: Array, values: Tensor) -> None:
+    """Assign to the part of a per-term weight that belongs to `slots`."""
+    whole = np.array(variable.numpy())
+    whole[slots] = values
+    variable.assign(whole)
+
+
+def interpolate(tables: Tensor, positions: Sequence[Tensor]) -> Tensor:
+    """Look rows up in tables: (rows, terms, outputs), and 0 where a position is negative.
+
+    `positions` has one (rows, terms) tensor for each axis of the grid.
+    """
+    terms, *grid, outputs = tables.shape
+    cells = ops.reshape(tables, (-1, outputs))
+    index, seen, axes = np.arange(terms, dtype="int32"), 1.0, []
+    for axis, (position, size) in enumerate(zip(positions, grid, strict=True)):
+        lower = ops.cast(ops.clip(position, 0.0, max(size - 2.0, 0.0)), "int32")
+        fraction = position - ops.cast(lower, position.dtype)
+        stride = int(np.prod(grid[axis + 1 :])) * (size > 1)
+        axes.append((stride, fraction[..., None]))
+        index = index * size + lower
+        seen = seen * ops.cast(position >= 0, position.dtype)
+
+    def blend(corner: Tensor, remaining: list[tuple[int, Tensor]]) -> Tensor:
+        if not remaining:
+            return ops.take(cells, corner, axis=0)
+        (stride, fraction), *rest = remaining
+        return blend(corner, rest) * (1 - fraction) + blend(corner + stride, rest) * fraction
+
+    return blend(index, axes) * ops.expand_dims(seen, -1)
+
+
+def integrate(kernel: Tensor, steps: Sequence[Tensor]) -> Tensor:
+    """A table from its rises between knots, which are the output weights of hinge units.
+
+    `steps` has one (terms, slots) tensor for each axis of the grid: the size of a unit's rise at
+    a knot, and 0 at an unordered slot, whose value stands alone.
+    """
+    for axis, step in enumerate(steps, start=1):
+        step = _along(step, axis, len(kernel.shape))
+        # A product with a triangle is much faster under XLA than a cumulative sum.
+        triangle = np.tri(kernel.shape[axis], dtype="float32")
+        summed = ops.moveaxis(ops.tensordot(kernel * step, triangle, axes=[[axis], [1]]), -1, axis)
+        kernel = ops.where(step > 0, summed, kernel)
+    return kernel
+
+
+def differentiate(tables: Array, steps: Sequence[Tensor]) -> Array:
+    """The inverse of `integrate`."""
+    for axis, step in enumerate(steps, start=1):
+        step = np.asarray(_along(step, axis, tables.ndim), float)
+        rises = np.diff(tables, axis=axis, prepend=0) / np.where(step > 0, step, 1)
+        tables = np.where(step > 0, rises, tables)
+    return tables
+
+
+def moments(tables: Tensor, mass: Tensor) -> tuple[Tensor, Tensor]:
+    """Each table's mean and standard deviation under a (terms, *grid) mass."""
+    grid = tuple(range(1, len(mass.shape)))
+    mass = mass[..., None]
+    mean = ops.sum(mass * tables, axis=grid, keepdims=True)
+    variance = ops.sum(mass * ops.square(tables - mean), axis=grid, keepdims=True)
+    return mean, ops.sqrt(variance + 1e-14)
+
+
+def roughness(tables: Tensor, mass: Tensor, steps: Sequence[Tensor]) -> Tensor:
+    """The sum over terms of the mean squared second derivative, on axes of length 1."""
+    total = 0.0
+    for axis, step in enumerate(steps, start=1):
+        ordered = ops.cast(step > 0, tables.dtype)
+        intervals = ops.sum(ordered, axis=1, keepdims=True) - 1
+        scale = _along((ordered * intervals**2)[:, 2:], axis, len(tables.shape))
+        inner = (slice(None),) * axis + (slice(1, -1),)
+        if tables.shape[axis] > 2:
+            bends = ops.diff(tables, n=2, axis=axis) * scale
+            total = total + ops.sum(mass[inner][..., None] * ops.square(bends))
+    return total
+
+
+def _along(per_slot: Tensor, axis: int, rank: int) -> Tensor:
+    """Reshape (terms, slots) to broadcast along one axis of a table."""
+    terms, slots = per_slot.shape
+    return ops.reshape(per_slot, (terms, *(slots if i == axis else 1 for i in range(1, rank))))

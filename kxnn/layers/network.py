@@ -1,0 +1,131 @@
+"""The additive predictor that every model shares: an intercept and groups of terms."""
+
+from collections.abc import Collection, Iterable, Mapping, Sequence
+from typing import TypeAlias
+
+import keras
+import numpy as np
+from keras import ops
+
+from kxnn.families import Tensor
+from kxnn.layers.grids import Slots
+from kxnn.layers.hidden import add_filled
+from kxnn.layers.terms import Lookup, MainEffects, Pairs, Term, Terms
+from kxnn.maths.axes import Array, chunks
+
+Lookups: TypeAlias = dict[str, Lookup]
+"""A `Lookup` for each kind of term in use."""
+
+
+class AdditiveNetwork(keras.Layer):
+    """η less the offset, in standard units, from the encoder's positions."""
+
+    def __init__(self, groups: Sequence[Terms], outputs: int) -> None:
+        super().__init__(name="network")
+        self.groups = {group.kind: group for group in groups}
+        self.intercept = add_filled(self, "intercept", np.zeros(outputs), trainable=True)
+        self.dispersion = add_filled(self, "dispersion", np.ones(outputs))
+        self.progress = add_filled(self, "progress", np.zeros(2, int))
+        """The training phase and its round. As a weight, it lets a backup resume."""
+        self.built = True
+
+    @property
+    def mains(self) -> MainEffects:
+        mains = self.groups["main"]
+        assert isinstance(mains, MainEffects)
+        return mains
+
+    @property
+    def pairs(self) -> Pairs | None:
+        pairs = self.groups.get("pair")
+        return pairs if isinstance(pairs, Pairs) else None
+
+    def kept(self, kinds: Collection[str] | None = None) -> list[Term]:
+        """The kept terms, in the order of `contributions`."""
+        groups = [g for kind, g in sorted(self.groups.items()) if kinds is None or kind in kinds]
+        return [term for group in groups for term in group.kept()]
+
+    def kept_slots(self) -> dict[str, Slots]:
+        slots = {kind: group.kept_slots() for kind, group in self.groups.items()}
+        return {kind: kept for kind, kept in slots.items() if len(kept)}
+
+    def drop(self, terms: Iterable[Term]) -> None:
+        terms = list(terms)
+        for kind, group in self.groups.items():
+            group.set_kept([term.slot for term in terms if term.kind == kind], False)
+
+    def tabulate(self, slots: Mapping[str, Slots] | None = None) -> Lookups:
+        """Run the subnetworks of `slots` on their knots; by default those of the kept terms."""
+        slots = self.kept_slots() if slots is None else slots
+        return {kind: self.groups[kind].tabulate(each) for kind, each in slots.items()}
+
+    def look_up(self, lookups: Lookups, positions: Tensor) -> dict[str, Tensor]:
+        return {
+            kind: self.groups[kind].look_up(lookups[kind], positions) for kind in sorted(lookups)
+        }
+
+    def contributions(self, lookups: Lookups, positions: Tensor) -> Tensor:
+        """The (rows, terms, outputs) values of the terms."""
+        nothing = ops.zeros((ops.shape(positions)[0], 0, self.intercept.shape[0]))
+        return ops.concatenate([nothing, *self.look_up(lookups, positions).values()], axis=1)
+
+    def sums(self, positions: Array) -> Array:
+        """The (rows, outputs) float64 sums of the intercept and the kept terms."""
+        lookups = self.tabulate()
+        parts = (
+            np.asarray(self.contributions(lookups, positions[rows])).sum(axis=1, dtype=float)
+            for rows in chunks(len(positions), len(self.kept()))
+        )
+        return np.concatenate(list(parts)) + self.intercept.numpy()
+
+    def call(self, positions: Tensor) -> Tensor:
+        lookups = self.tabulate(dict.fromkeys(self.groups))
+        return self.intercept + ops.sum(self.contributions(lookups, positions), axis=1)
+
+    def training_pass(
+        self, positions: Tensor, slots: Mapping[str, Slots], penalised: Collection[str]
+    ) -> tuple[Tensor, Tensor]:
+        """A batch's (rows, outputs) sums, and the penalties of the kinds in `penalised`."""
+        lookups = self.tabulate(slots)
+        values = self.look_up(lookups, positions)
+        total = sum((ops.sum(each, axis=1) for each in values.values()), self.intercept[None])
+        penalty = sum(self.groups[k].penalty(lookups[k], slots[k]) for k in slots if k in penalised)
+        if self.pairs is not None and self.pairs.clarity and {"main", "pair"} <= set(slots):
+            penalty += self.pairs.clarity * _overlap(values, lookups)
+        return total, penalty
+
+    def read(self) -> dict[Term, Array]:
+        """Each kept term's (*grid, outputs) table."""
+        tables = {}
+        for kind, lookup in sorted(self.tabulate().items()):
+            group = self.groups[kind]
+            for term, table in zip(group.kept(), np.asarray(lookup["tables"], float), strict=True):
+                tables[term] = table[group.cells(term)]
+        return tables
+
+    def write(self, tables: Mapping[Term, Array], intercept: Array) -> None:
+        """Set terms' tables and the intercept, which also takes the tables' means."""
+        for kind, group in self.groups.items():
+            own = {term: table for term, table in tables.items() if term.kind == kind}
+            if own:
+                intercept = intercept + group.assign(own)
+        self.intercept.assign(np.asarray(intercept, "float32"))
+
+    def variances(self) -> dict[Term, float]:
+        """Each kept term's variance over the training rows, summed over outputs."""
+        by_slot = {
+            kind: np.sum(
+                (g.combination.kernel.numpy() * g.spread.numpy().astype(float)) ** 2, axis=1
+            )
+            for kind, g in self.groups.items()
+        }
+        return {term: float(by_slot[term.kind][term.slot]) for term in self.kept()}
+
+
+def _overlap(values: dict[str, Tensor], lookups: Lookups) -> Tensor:
+    """The marginal clarity penalty: Σ |mean(h_j f_jk)| over each pair and its two parents."""
+    rows = ops.cast(ops.shape(values["main"])[0], "float32")
+    products = ops.einsum("nmo,npo->mpo", values["main"], values["pair"]) / rows
+    sides = ops.reshape(lookups["pair"]["columns"], (1, -1, 2))
+    is_parent = ops.any(lookups["main"]["columns"][:, None, None] == sides, axis=-1, keepdims=True)
+    return ops.sum(ops.abs(products) * ops.cast(is_parent, "float32"))
