@@ -1,0 +1,96 @@
+"""Drops the terms that do not earn their place."""
+
+from typing import Any
+
+import numpy as np
+
+from kxnn.layers.terms import Term
+from kxnn.maths.selection import evidence_needed, is_all_noise, strictness
+from kxnn.training.finish import purify
+from kxnn.training.run import PhaseCallback, Run
+
+PAPER_TOLERANCE = 0.01
+LENIENT_BARS = {"main": -0.7, "pair": 1.0}
+"""Pairs were chosen for looking good, so they need more evidence than main effects."""
+
+
+class Pruning(PhaseCallback):
+    """At the end of a phase, keeps the terms that the data support.
+
+    After Newton steps it judges each term by its evidence, the log Bayes factor against its
+    absence. After backpropagation it ranks the terms by variance, and keeps the fewest whose
+    validation loss is within a tolerance of the best.
+
+    Args:
+        min_evidence: The nats that a term needs. By default the bar follows the data: high where
+            few candidates matter, and low where most do.
+        tolerance: The share of validation loss that pruning may cost, by default 0.01. Giving it
+            selects that rule after Newton steps too.
+    """
+
+    def __init__(self, min_evidence: float | None = None, tolerance: float | None = None) -> None:
+        super().__init__()
+        self.min_evidence, self.tolerance = min_evidence, tolerance
+
+    def on_train_begin(self, logs: Any = None) -> None:
+        self.strict: float | None = None
+
+    def on_phase_end(self, run: Run) -> None:
+        # Newton steps refit every kind of term, so every kind is judged again, the newest first.
+        kinds = run.network.groups if run.solver.converges else run.phase.trains
+        for kind in sorted(kinds, reverse=True):
+            terms = [
+                term for term in run.network.kept([kind]) if term.features not in run.protected
+            ]
+            if terms and self.tolerance is None and run.solver.evidence() is not None:
+                self.prune_by_evidence(run, terms)
+            elif terms:
+                run.network.drop(self.by_validation(run, terms))
+
+    def prune_by_evidence(self, run: Run, terms: list[Term]) -> None:
+        """Drop the weaker half of the failing terms, refit, and repeat.
+
+        Correlated terms share their evidence, so all of them can fail until some have gone.
+        """
+        evidence = run.solver.evidence() or {}
+        bar = (
+            self.bar(run, terms[0].kind, evidence)
+            if self.min_evidence is None
+            else self.min_evidence
+        )
+        while failing := [term for term in terms if evidence.get(term, np.inf) < bar]:
+            run.network.drop(sorted(failing, key=evidence.__getitem__)[: (len(failing) + 1) // 2])
+            evidence = run.solver.evidence() or {}
+
+    def bar(self, run: Run, kind: str, evidence: dict[Term, float]) -> float:
+        """The evidence that a term of this kind needs."""
+        if self.strict is None:
+            mains = [value for term, value in evidence.items() if term.kind == "main"]
+            self.strict = strictness(np.array(mains))
+        if is_all_noise(np.array(list(evidence.values()))):
+            return np.inf
+        candidates = max(run.candidates.get(kind, 0), len(run.network.kept([kind])))
+        return evidence_needed(
+            self.strict, candidates, LENIENT_BARS.get(kind, LENIENT_BARS["pair"])
+        )
+
+    def by_validation(self, run: Run, terms: list[Term]) -> list[Term]:
+        """Those of `terms` that the validation loss can do without."""
+        # A pair that only mends a main effect is not needed once it has handed that part over.
+        tables = run.network.read()
+        purify(run.network, tables, revive=False)
+        run.network.write(tables, run.network.intercept.numpy())
+        variances, rows = run.network.variances(), run.monitored
+        ranked = sorted(terms, key=variances.__getitem__)
+        contributions = np.asarray(
+            run.network.contributions(run.network.tabulate(), rows.positions)
+        )
+        values = dict(zip(variances, contributions.swapaxes(0, 1), strict=True))
+        eta = run.eta(rows)
+        losses = [run.objective.row_losses(rows, eta).mean()]
+        for term in ranked:
+            eta = eta - values[term]
+            losses.append(run.objective.row_losses(rows, eta).mean())
+        tolerance = PAPER_TOLERANCE if self.tolerance is None else self.tolerance
+        affordable = np.array(losses) <= min(losses) + tolerance * abs(min(losses))
+        return ranked[: np.flatnonzero(affordable)[-1]]

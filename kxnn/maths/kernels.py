@@ -1,0 +1,97 @@
+"""Prior covariances of tables, each as a factor F with covariance F Fᵀ."""
+
+from collections.abc import Sequence
+from functools import lru_cache
+
+import numpy as np
+
+from kxnn.maths.axes import Array, Axis
+
+SMOOTH_WAVES = 16
+NUGGET = 0.1
+"""A rough curve's own deviation at each knot, which lets single values stand out."""
+BLUR = 0.05
+"""The width, in ranks, over which a pair's local activity is averaged."""
+
+
+def factors(axes: Sequence[Axis], rank: int) -> list[Array]:
+    """The (cells, columns) factors among which a term chooses. `rank` caps a pair's columns."""
+    if len(axes) == 1:
+        return _curve_factors(axes[0])
+    (first, first_variances), (second, second_variances) = map(modes, axes)
+    separable = np.outer(first_variances, second_variances)
+    isotropic = np.add.outer(1 / first_variances, 1 / second_variances) ** -2.0
+    chosen = []
+    for variances in [separable, isotropic][: 1 + (min(axis.knots for axis in axes) > 2)]:
+        largest = np.argsort(-variances, axis=None, kind="stable")[:rank]
+        i, j = np.unravel_index(largest, variances.shape)
+        products = first[:, None, i] * (second[:, j] * np.sqrt(variances[i, j]))
+        chosen.append(products.reshape(-1, len(largest)))
+    return chosen
+
+
+def localised(factor: Array, axes: Sequence[Axis], table: Array) -> Array:
+    """A pair's factor with more variance where its table twists, and less where it is flat."""
+    first, second = axes
+    surface = table.reshape(first.size, second.size)[: first.knots, : second.knots]
+    twists = np.diff(np.diff(surface, axis=0), axis=1) ** 2
+    blurs = []
+    for axis in axes:
+        middles = (axis.ranks[1:] + axis.ranks[:-1]) / 2
+        blur = np.exp(-((axis.ranks[:, None] - middles) ** 2) / (2 * BLUR**2)) + 1e-12
+        blurs.append(blur / blur.sum(axis=1, keepdims=True))
+    energy = blurs[0] @ twists @ blurs[1].T
+    envelope = np.ones((first.size, second.size))
+    envelope[: first.knots, : second.knots] = np.sqrt(energy / (energy.mean() + 1e-300) + 0.01)
+    local = envelope[..., None] * factor.reshape(first.size, second.size, -1)
+    local -= np.tensordot(first.mass, local, axes=(0, 0))
+    local -= np.tensordot(second.mass, local, axes=(0, 1))[:, None]
+    return local.reshape(factor.shape)
+
+
+@lru_cache(maxsize=256)
+def modes(axis: Axis) -> tuple[Array, Array]:
+    """An axis's centred functions, smoothest first, and their relative prior variances.
+
+    The functions are the (slots, modes) columns, orthonormal under the axis's mass.
+    """
+    factor = _with_unordered(axis, _random_walk(axis))
+    factor = factor - axis.mass @ factor
+    variances, vectors = np.linalg.eigh(factor.T @ (axis.mass[:, None] * factor))
+    kept = np.flatnonzero(variances > 1e-9 * variances[-1])[::-1]
+    return factor @ vectors[:, kept] / np.sqrt(variances[kept]), variances[kept] / variances[-1]
+
+
+def _curve_factors(axis: Axis) -> list[Array]:
+    walk = _random_walk(axis)
+    if axis.knots < 3:
+        return [_with_unordered(axis, walk)]
+    # The values' own scale serves straight lines; ranks serve skewed features.
+    rough = np.linalg.cholesky(walk @ walk.T + NUGGET**2 * np.eye(axis.knots))
+    curves = [rough, _waves(axis.standard), _waves(axis.ranks)]
+    return [_with_unordered(axis, curve) for curve in curves]
+
+
+def _random_walk(axis: Axis) -> Array:
+    """A trend in the ranks, plus an independent step between each two knots."""
+    steps = np.tri(axis.knots, k=-1)[:, :-1] * np.sqrt(np.diff(axis.ranks))
+    return np.column_stack([axis.ranks, steps])
+
+
+def _waves(coordinates: Array) -> Array:
+    """A straight line, plus cosines that fall off as under a cubic spline's penalty."""
+    unit = (coordinates - coordinates[0]) / max(np.ptp(coordinates), 1e-12)
+    frequencies = np.arange(1, min(SMOOTH_WAVES, len(unit)) + 1)
+    return np.column_stack(
+        [unit, 0.5 * np.cos(np.pi * np.outer(unit, frequencies)) / frequencies**2]
+    )
+
+
+def _with_unordered(axis: Axis, curve: Array) -> Array:
+    """Add an independent value for each level, blank or code, around the curve's average."""
+    factor = np.zeros((axis.size, curve.shape[1] + axis.size - axis.knots))
+    factor[axis.knots :, curve.shape[1] :] = np.eye(axis.size - axis.knots)
+    if axis.knots:
+        mass = axis.mass[: axis.knots]
+        factor[: axis.knots, : curve.shape[1]] = curve - mass @ curve / mass.sum()
+    return factor

@@ -1,0 +1,114 @@
+"""One term's penalised least squares, with its smoothness chosen by the evidence."""
+
+from collections.abc import Sequence
+
+import numpy as np
+from scipy import sparse
+
+from kxnn.maths import kernels
+from kxnn.maths.axes import Array, Axis
+from kxnn.maths.spectrum import Spectrum
+
+PAIR_RANKS = (80, 240, 720)
+"""A pair starts with few components, and gets more while it uses its roughest ones."""
+RICH = 60
+"""Degrees of freedom from which a pair's data can also tell where it is rough."""
+STALE = 1.3
+"""A basis is made anew when the information along a step is off by this factor."""
+SHARPER = 4
+"""So it is when the noise has fallen by this factor, since another kernel may now win."""
+MAX_VARIANCE = 25.0
+"""No component's prior variance passes this, which keeps separable classes finite."""
+
+
+class Smoother:
+    """A term's table for one output: `spectrum.basis @ coefficients`.
+
+    `gradient` is the rows' score (minus the loss's derivative in η) and `weights` their Fisher
+    information, both divided by the dispersion.
+    """
+
+    spectrum: Spectrum
+    coefficients: Array
+    shrinkage: Array
+
+    def __init__(self, design: sparse.csr_array, axes: Sequence[Axis]) -> None:
+        self.design, self.transposed, self.axes = design, design.T, axes
+        self.table = np.zeros(design.shape[1])
+        self.evidence = 0.0
+        self.rung = 0
+        self.is_stale = True
+        """Whether the term needs a new basis."""
+        self.information = 0.0
+        """The sum of the weights under which the basis is orthonormal; 0 before the first."""
+        self.gain = 1.0
+        """The present sum of the weights over `information`."""
+
+    @property
+    def precision(self) -> Array:
+        """The coefficients' prior precision."""
+        return self.gain * (1 / self.shrinkage - 1)
+
+    def choose_basis(self, gradient: Array, weights: Array) -> None:
+        """Take the kernel with the most evidence, and express the present table in its basis."""
+        weighted = self.design.copy()
+        weighted.data *= np.repeat(weights, self.design.nnz // len(weights))
+        gram = sparse.csr_array(self.transposed @ weighted)
+        fitted = gram @ self.table
+        totals = self.transposed @ gradient + fitted
+        self.information, self.gain, self.is_stale = weights.sum(), 1.0, False
+
+        def candidate(factor: Array) -> tuple[float, Array, Spectrum]:
+            spectrum = Spectrum.of(factor, gram)
+            return *spectrum.judge(totals @ spectrum.basis, MAX_VARIANCE * weights.sum()), spectrum
+
+        factors = kernels.factors(self.axes, PAIR_RANKS[self.rung])
+        candidates = list(map(candidate, factors))
+        best = int(np.argmax([evidence for evidence, _, _ in candidates]))
+        self.evidence, self.shrinkage, self.spectrum = candidates[best]
+        while self.is_cramped():
+            self.rung += 1
+            factors = kernels.factors(self.axes, PAIR_RANKS[self.rung])
+            self.evidence, self.shrinkage, self.spectrum = candidate(factors[best])
+        if len(self.axes) == len(factors) == 2 and self.shrinkage.sum() > RICH:
+            table = self.spectrum.basis @ (self.shrinkage * (totals @ self.spectrum.basis))
+            local = candidate(kernels.localised(factors[best], self.axes, table))
+            # This prior was shaped on the same rows, so it must win by a margin.
+            if local[0] > self.evidence + 0.1 * self.shrinkage.sum():
+                self.evidence, self.shrinkage, self.spectrum = local
+        self.set_coefficients(fitted @ self.spectrum.basis)
+
+    def is_cramped(self) -> bool:
+        """Whether a pair would use more components than it has."""
+        if len(self.axes) == 1 or self.rung + 1 == len(PAIR_RANKS):
+            return False
+        rank = PAIR_RANKS[self.rung]
+        available = np.prod([axis.size - 1 for axis in self.axes])
+        return bool(available > rank and self.shrinkage.sum() > 0.25 * rank)
+
+    def update(self, gradient: Array, weights: Array) -> Array:
+        """Refit the term with the others held fixed, and return the change in η."""
+        information = weights.sum()
+        self.gain = information / self.information
+        root = np.sqrt(self.gain)
+        scores = self.project(gradient) / root + root * self.coefficients
+        self.evidence, self.shrinkage = self.spectrum.judge(scores, MAX_VARIANCE * information)
+        step = self.shrinkage * scores / root - self.coefficients
+        change = self.expand(step)
+        # The basis is orthonormal only under the weights it was made for. Where those have
+        # moved, a whole step would overshoot.
+        mismatch = (weights @ change**2 + 1e-6) / (self.gain * step @ step + 1e-6)
+        self.is_stale = not 1 / STALE < mismatch < STALE or self.gain > SHARPER or self.is_cramped()
+        length = 1 / max(mismatch, 1)
+        self.set_coefficients(self.coefficients + length * step)
+        return length * change
+
+    def set_coefficients(self, coefficients: Array) -> None:
+        self.coefficients, self.table = coefficients, self.spectrum.basis @ coefficients
+
+    def project(self, rows: Array) -> Array:
+        """A vector over rows as a vector over components: the transpose of `expand`."""
+        return (self.transposed @ rows) @ self.spectrum.basis
+
+    def expand(self, coefficients: Array) -> Array:
+        return self.design @ (self.spectrum.basis @ coefficients)

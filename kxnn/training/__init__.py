@@ -1,0 +1,1 @@
+"""The one training loop, its phases, and the two solvers that a phase can use."""

@@ -1,0 +1,59 @@
+"""Encoded rows, and their split for validation."""
+
+from dataclasses import dataclass, fields
+
+import numpy as np
+
+from kxnn.maths.axes import Array
+
+SPARE_SHARE, MOST_SPARE_ROWS = 0.1, 10_000
+"""What is held out to judge backpropagation when the user names no validation rows."""
+
+
+@dataclass(frozen=True)
+class Rows:
+    """A table encoded once, in standard units."""
+
+    positions: Array
+    """(rows, features) float32"""
+    y: Array
+    """(rows, outputs)"""
+    weights: Array
+    """(rows, 1), with mean 1"""
+    offset: Array
+    """(rows, 1) or (rows, outputs)"""
+
+    def __len__(self) -> int:
+        return len(self.y)
+
+    def arrays(self) -> list[Array]:
+        return [getattr(self, field.name) for field in fields(self)]
+
+    def take(self, index: Array | slice) -> "Rows":
+        return Rows(*(array[index] for array in self.arrays()))
+
+    def average(self, values: Array) -> Array:
+        """The weighted mean of each column of (rows, outputs) values."""
+        return np.sum(self.weights * values, axis=0) / np.sum(self.weights, axis=0)
+
+
+def hold_out(y: Array, share: float | None, rng: np.random.Generator) -> Array:
+    """Mark validation rows, stratified by the target.
+
+    One row is drawn from each run of neighbours in the target's order, which balances classes and
+    numbers alike. A class whose rows would all be drawn stays in training.
+    """
+    if share is None:
+        share = min(SPARE_SHARE, MOST_SPARE_ROWS / len(y))
+    if not 0 <= share < 1:
+        raise ValueError(f"validation_split must be at least 0 and below 1: got {share}.")
+    count = min(int(np.ceil(share * len(y))), len(y) - 1)
+    order = np.lexsort((rng.random(len(y)), *y.T))
+    edges = np.linspace(0, len(y), count + 1).astype(int)
+    held = np.zeros(len(y), bool)
+    held[order[rng.integers(edges[:-1], edges[1:])]] = True
+    for column in y.T:
+        for is_class in (column == 0, column == 1):
+            if not (is_class & ~held).any():
+                held &= ~is_class
+    return held

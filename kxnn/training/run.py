@@ -1,0 +1,111 @@
+"""The state of one call to `fit`, as phase callbacks see it."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass, field
+
+import keras
+import numpy as np
+
+from kxnn.layers.network import AdditiveNetwork
+from kxnn.layers.terms import Term
+from kxnn.maths.axes import Array
+from kxnn.training.objective import Objective
+from kxnn.training.rows import Rows
+
+
+class PhaseCallback(keras.callbacks.Callback):
+    """A Keras callback that also hears when each phase begins and ends, and may steer it.
+
+    Passed to `fit`, it takes the place of the model's default of the same class. If the model has
+    none, it runs in every phase.
+    """
+
+    def on_phase_begin(self, run: "Run") -> None:
+        """Called before the first epoch of each round of a phase."""
+
+    def on_phase_end(self, run: "Run") -> None:
+        """Called after the last epoch of each round of a phase."""
+
+
+@dataclass(frozen=True)
+class Phase:
+    """One stage of a model's recipe."""
+
+    name: str
+    trains: Collection[str]
+    """The kinds of term that it fits."""
+    callbacks: Sequence[PhaseCallback] = ()
+    newton: bool = False
+    """Whether Newton steps solve it, in place of the optimizer."""
+    rounds: int = 1
+    """It repeats up to this often, for as long as some of the terms that it adds are kept."""
+
+
+class Solver(ABC):
+    """What moves the weights during a phase."""
+
+    converges = False
+    """Whether one epoch solves the phase, so that it needs no early stopping."""
+
+    @abstractmethod
+    def begin(self) -> None:
+        """Prepare for a round of the run's phase, whose terms have been chosen."""
+
+    @abstractmethod
+    def epoch(self) -> dict[str, float]:
+        """Train for an epoch, leave the result in the network, and return the training scores."""
+
+    @abstractmethod
+    def eta(self) -> tuple[Rows, Array]:
+        """The rows that the solver learns from, and their present η."""
+
+    def evidence(self) -> dict[Term, float] | None:
+        """Each term's log Bayes factor against its absence, if the solver can tell."""
+        return None
+
+    def end(self, is_last_round: bool) -> None:  # noqa: B027
+        """Take in what the callbacks decided at the end of a round."""
+
+
+@dataclass
+class Run:
+    """The data, the network and the present phase."""
+
+    model: keras.Model
+    network: AdditiveNetwork
+    objective: Objective
+    rows: Rows
+    """All rows given to `fit`."""
+    held: Array
+    """Marks those of `rows` that are for validation."""
+    validation: Rows | None
+    is_spare: bool
+    """Whether the split is our own. Its validation rows are then not lost to the model."""
+    rng: np.random.Generator
+    batch_size: int | None = None
+    steps_per_epoch: int | None = None
+    shuffle: bool = True
+
+    phase: Phase = field(init=False)
+    round: int = 0
+    solver: Solver = field(init=False)
+    callbacks: keras.callbacks.CallbackList = field(init=False)
+    stop_phase: bool = False
+    """A callback sets this to end the present round."""
+    protected: set[tuple[int, ...]] = field(default_factory=set)
+    """The columns of terms that pruning must keep."""
+    candidates: dict[str, int] = field(default_factory=dict)
+    """By kind, how many terms were looked at to find the present ones."""
+
+    def __post_init__(self) -> None:
+        self.train = self.rows.take(~self.held) if self.held.any() else self.rows
+        self.monitored = self.validation or self.train
+
+    def eta(self, rows: Rows) -> Array:
+        """The network's η for some rows, in standard units."""
+        return self.network.sums(rows.positions) + rows.offset
+
+    def monitored_losses(self) -> Array:
+        """Each validation row's loss; each training row's where there is no validation."""
+        return self.objective.row_losses(self.monitored, self.eta(self.monitored))

@@ -1,0 +1,39 @@
+"""A family's loss near the present η, as a weighted least-squares problem."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from kxnn.families import Family
+from kxnn.maths.axes import Array
+from kxnn.training.rows import Rows
+
+LARGEST_RESIDUAL, LEAST_WEIGHT = 20.0, 0.02
+"""Where classes separate the information vanishes. These floors keep Newton steps finite."""
+
+
+class Working(NamedTuple):
+    """The (rows, outputs) score and information, both divided by the (outputs,) dispersion."""
+
+    gradient: Array
+    weights: Array
+    dispersion: Array
+
+
+def working(family: Family, rows: Rows, eta: Array, used: Array | float = 1.0) -> Working:
+    """The problem at η, after a fit that used `used` degrees of freedom for each output."""
+    gradient, information = family.derivatives(rows.y, eta)
+    dispersion = np.ones(eta.shape[1])
+    is_exact = family.has_classes and np.ptp(rows.weights) == 0 and np.isin(rows.y, (0, 1)).all()
+    if not is_exact:
+        # The score's variance over the information: no unit of the weights changes the evidence.
+        count = np.count_nonzero(rows.weights, axis=0)
+        left = np.maximum(count - used, 0.1 * count)
+        ratio = np.sum((rows.weights * gradient) ** 2, 0) / np.sum(rows.weights * information, 0)
+        least = 1e-8 * np.mean(np.abs(rows.y), axis=0) ** 2 / information.mean(axis=0) + 1e-30
+        dispersion = np.maximum(ratio * count / left, least)
+    if family.link_name != "identity":
+        floor = np.maximum(np.abs(gradient) / LARGEST_RESIDUAL, LEAST_WEIGHT * information.mean(0))
+        information = np.maximum(information, floor)
+    scale = rows.weights / dispersion
+    return Working(gradient * scale, information * scale, dispersion)
