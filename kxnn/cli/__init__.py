@@ -1,0 +1,39 @@
+"""The `kxnn` command. Its arguments are defined in `kxnn_launcher`."""
+
+import os
+import sys
+import warnings
+from argparse import Namespace
+
+import tensorflow as tf
+
+from kxnn.cli.fit import fit
+from kxnn.cli.predict import predict
+
+
+def start_tensorflow() -> None:
+    """Start the runtime, which reports on the machine's devices as it does so."""
+    tf.get_logger().setLevel("ERROR")
+    tf.zeros(1)
+
+
+def run(arguments: Namespace) -> int:
+    """Run a command, and return the exit status. Bad input gets one line and no traceback."""
+    with warnings.catch_warnings():
+        warnings.showwarning = lambda message, *_, **__: _tell(f"warning: {message}")
+        try:
+            {"fit": fit, "predict": predict}[arguments.command](arguments)
+        except BrokenPipeError:
+            # The reader, such as `head`, has all it wants.
+            os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        except (ValueError, TypeError, OSError, FloatingPointError, ImportError) as error:
+            _tell(f"error: {error}")
+            return 1
+        except KeyboardInterrupt:
+            _tell("interrupted")
+            return 130
+    return 0
+
+
+def _tell(message: str) -> None:
+    print(f"kxnn: {message}", file=sys.stderr)

@@ -1,0 +1,82 @@
+"""`kxnn fit`: from a table to a folder with the model."""
+
+from argparse import Namespace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from kxnn.cli.tables import find_column, read_table, with_types
+from kxnn.files import replacing
+from kxnn.models import MODELS, AdditiveModel
+from kxnn.schema import as_vector
+from kxnn.schema.cells import distinct_texts, sorted_order
+from kxnn.training.rows import hold_out
+
+MODEL_FILE, SERVING = "model.keras", "serving/1"
+
+
+def fit(arguments: Namespace) -> None:
+    _check_out(arguments.out, arguments.overwrite)
+    frame = read_table(arguments.table, arguments)
+
+    def column(name: str | None) -> str | None:
+        return None if name is None else find_column(name, frame.columns)
+
+    target = find_column(arguments.target, frame.columns)
+    roles: dict[str, Any] = {
+        "sample_weight": column(arguments.weight),
+        "offset": column(arguments.offset),
+    }
+    categorical = [find_column(name, frame.columns) for name in arguments.categorical]
+    frame = frame.drop(columns=list(map(column, arguments.drop)))
+    frame = with_types(frame, arguments, dict.fromkeys(categorical, ())).dropna(how="all")
+    model = MODELS[arguments.model](
+        family=arguments.family,
+        positive_class=arguments.positive_class,
+        categorical=categorical,
+        seed=arguments.seed,
+    )
+    held = _test_rows(as_vector(target, "the target", frame), arguments.test_share, arguments.seed)
+    model.fit(frame[~held], target, verbose=0 if arguments.quiet else "auto", **roles)
+
+    print()
+    print(_describe(model))
+    if held.any():
+        loss = model.evaluate(frame[held], target, **roles)
+        print(f"\nOn {held.sum()} held-out rows: {model.target.family.loss_name} {loss:.5g}")
+    with (
+        replacing(arguments.out / MODEL_FILE) as file,
+        replacing(arguments.out / SERVING) as folder,
+    ):
+        model.save(file)
+        model.export(folder)
+    print(f"Wrote {arguments.out / MODEL_FILE} and {arguments.out / SERVING}")
+
+
+def _check_out(folder: Path, overwrite: bool) -> None:
+    if folder.exists() and not folder.is_dir():
+        raise NotADirectoryError(f"--out must be a folder, but {folder} is a file.")
+    if not overwrite and any((folder / name).exists() for name in (MODEL_FILE, SERVING)):
+        raise FileExistsError(f"{folder} holds a model. Pass --overwrite, or another --out.")
+
+
+def _test_rows(target: pd.Series, share: float, seed: int) -> np.ndarray:
+    if not 0 <= share < 1:
+        raise ValueError(f"--test-share must be at least 0 and below 1: got {share}.")
+    codes, texts = distinct_texts(target, "the target")
+    if (codes < 0).any():
+        raise ValueError(
+            f"The target may not be blank: row {target.index[np.argmin(codes)]} has no value."
+        )
+    ranks = np.argsort(sorted_order(texts))[codes]
+    return hold_out(ranks[:, None], share, np.random.default_rng(seed))
+
+
+def _describe(model: AdditiveModel) -> str:
+    target, terms = model.target, model.terms()
+    what = f"P({target.name} = {target.classes[-1]})" if target.classes else target.name
+    lines = [f"{type(model).__name__} for {what}, {target.family.name}, with {len(terms)} terms"]
+    lines += [f"{row.importance:7.1%}  {row.term}" for row in terms.itertuples()]
+    return "\n".join(lines)

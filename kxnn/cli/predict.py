@@ -1,0 +1,38 @@
+"""`kxnn predict`: one line of CSV for each row of a table."""
+
+import sys
+import warnings
+from argparse import Namespace
+from typing import Any
+
+import keras
+import pandas as pd
+
+from kxnn.cli.fit import MODEL_FILE
+from kxnn.cli.tables import read_table, select_columns, with_types, write_csv
+from kxnn.explain import unused
+from kxnn.models import AdditiveModel
+from kxnn.scoring import UnseenValuesWarning
+
+
+def predict(arguments: Namespace) -> None:
+    path = arguments.folder / MODEL_FILE if arguments.folder.is_dir() else arguments.folder
+    if not path.is_file():
+        raise FileNotFoundError(f"There is no model at {path}. `kxnn fit --out DIR` writes one.")
+    model = keras.saving.load_model(path, compile=False)
+    if not isinstance(model, AdditiveModel):
+        raise ValueError(f"{path} holds a Keras model that is not one of kxnn's.")
+    schema = model.encoder.schema
+    names = [*schema.names, *(name or role for role, name in model.target.shifts)]
+    frame = select_columns(read_table(arguments.table, arguments), names)
+    levels = {each.name: each.slots_by_text for each in schema.columns if each.kind == "levels"}
+    frame = with_types(frame, arguments, levels)
+    shifts: dict[str, Any] = {role: name or role for role, name in model.target.shifts}
+
+    table = pd.DataFrame({"prediction": model.predict(frame, **shifts)}, index=frame.index)
+    if arguments.explain:
+        with warnings.catch_warnings(action="ignore", category=UnseenValuesWarning):
+            parts = model.explain(frame, **shifts)
+        renamed = {name: unused(name, {*table, *parts}) for name in parts if name in table}
+        table = pd.concat([table, parts.rename(columns=renamed)], axis=1)
+    write_csv(table, sys.stdout)

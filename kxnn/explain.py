@@ -1,0 +1,108 @@
+"""A fitted model's terms, effects and contributions as DataFrames."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from kxnn.layers.terms import Term
+from kxnn.maths.axes import Array
+from kxnn.names import check_choice
+from kxnn.schema import Column
+from kxnn.schema.column import POOLED
+from kxnn.scoring import Scorer
+
+INTERCEPT, OFFSET = "intercept", "offset"
+
+
+def ranked_terms(scorer: Scorer) -> dict[str, Term]:
+    """The kept terms by name, the most important first."""
+    variances, columns = scorer.network.variances(), scorer.encoder.schema.names
+    named, taken = {}, {*columns, INTERCEPT, OFFSET}
+    for term in sorted(scorer.terms, key=lambda term: -variances[term]):
+        name = " & ".join(columns[feature] for feature in term.features)
+        if term.kind != "main" or name in (INTERCEPT, OFFSET):
+            name = unused(name, taken)
+        named[name] = term
+        taken.add(name)
+    return named
+
+
+def unused(name: str, taken: Any) -> str:
+    """The name, with as many underscores added as make it new."""
+    while name in taken:
+        name += "_"
+    return name
+
+
+def term_table(scorer: Scorer) -> pd.DataFrame:
+    named, variances = ranked_terms(scorer), scorer.network.variances()
+    columns, total = scorer.encoder.schema.names, sum(variances.values()) or 1.0
+    rows = [
+        (name, term.kind, tuple(columns[f] for f in term.features), variances[term] / total)
+        for name, term in named.items()
+    ]
+    return pd.DataFrame(rows, columns=["term", "kind", "features", "importance"])
+
+
+def term_order(scorer: Scorer) -> tuple[list[str], Array]:
+    """The terms' names by importance, and their places in `Scorer.contributions`."""
+    named, places = ranked_terms(scorer), {term: i for i, term in enumerate(scorer.terms)}
+    return list(named), np.array([places[term] for term in named.values()], "int32")
+
+
+def contribution_table(scorer: Scorer, frame: pd.DataFrame, offset: Array | None) -> pd.DataFrame:
+    names, order = term_order(scorer)
+    values = scorer.apply(lambda each: each, scorer.encoder.schema.read(frame))[:, order]
+    leading = {INTERCEPT: scorer.intercept} | ({} if offset is None else {OFFSET: offset})
+    shape = (len(frame), scorer.target.outputs)
+    columns = np.stack([np.broadcast_to(each, shape) for each in leading.values()], axis=1)
+    table = np.concatenate([columns, values], axis=1)
+    return pd.DataFrame(table[..., 0], index=frame.index, columns=[*leading, *names], copy=False)
+
+
+def find_term(scorer: Scorer, wanted: str | Sequence[str]) -> tuple[Term, bool]:
+    """A term by its name or its columns, and whether it is kept."""
+    named, schema = ranked_terms(scorer), scorer.encoder.schema
+    if isinstance(wanted, str) or not isinstance(wanted, Sequence):
+        check_choice("term", str(wanted), dict.fromkeys([*named, *schema.names]))
+        if str(wanted) in named:
+            return named[str(wanted)], True
+        wanted = [wanted]
+    features = tuple(sorted(schema.index(name, "effect") for name in wanted))
+    for term in named.values():
+        if term.features == features and term.kind in ("main", "pair"):
+            return term, True
+    if len(features) != 1:
+        pairs = [name for name, term in named.items() if term.kind == "pair"]
+        raise ValueError(f"The model has no term in {tuple(wanted)}. Its pairs are: {pairs}.")
+    return Term("main", features[0], features), False
+
+
+def effect_table(scorer: Scorer, wanted: str | Sequence[str]) -> pd.DataFrame:
+    term, is_kept = find_term(scorer, wanted)
+    columns = [scorer.encoder.schema.columns[feature] for feature in term.features]
+    sides = [_coarse_values(c) if term.kind == "pair" else c.slot_values() for c in columns]
+    cells = np.indices([len(side) for side in sides]).reshape(len(sides), -1)
+    table = pd.DataFrame(
+        {
+            unused(column.name, ("effect", "lower", "upper")): side.iloc[index].reset_index(
+                drop=True
+            )
+            for column, side, index in zip(columns, sides, cells, strict=True)
+        }
+    )
+    values = np.zeros((len(table), scorer.target.outputs))
+    if is_kept:
+        values = scorer.network.read()[term].reshape(values.shape) * scorer.target.scale
+    return table.assign(effect=values[:, 0])
+
+
+def _coarse_values(column: Column) -> pd.Series:
+    """What each slot of a column's pair axis stands for."""
+    coarse, values = column.axis.coarse, column.slot_values()
+    exact = np.flatnonzero(coarse == np.floor(coarse))
+    _, first, sharing = np.unique(coarse[exact], return_index=True, return_counts=True)
+    values = values.iloc[exact[first]].reset_index(drop=True)
+    return values.mask(sharing > 1, POOLED + " common") if column.kind == "levels" else values

@@ -1,0 +1,203 @@
+"""What every model of the zoo can do."""
+
+import os
+from abc import ABC
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from typing import Any
+
+import keras
+import numpy as np
+import pandas as pd
+
+from kxnn import explain
+from kxnn.export import export_saved_model
+from kxnn.maths.axes import Array
+from kxnn.models.state import ModelState
+from kxnn.names import check_count
+from kxnn.schema import Schema, as_frame
+from kxnn.target import Target, total_offset
+from kxnn.training.finish import best_constant
+from kxnn.training.inputs import Labelled
+from kxnn.training.loop import Loop
+from kxnn.training.objective import Objective
+from kxnn.training.rows import Rows, hold_out
+from kxnn.training.run import Run
+
+
+class AdditiveModel(ModelState, ABC):
+    """η = intercept + offset + Σ terms, fitted to a raw table. The mean is the inverse link of η.
+
+    A subclass names its terms in `make_terms` and its phases in `make_phases`.
+
+    Args:
+        family: A family's name, a `kxnn.families` object, or "auto": classes for a text, boolean
+            or exactly-0/1 target, and Gaussian for any other number.
+        positive_class: The class whose probability `predict` gives; by default the last in sorted
+            order.
+        categorical: Numeric columns to treat as levels. Text, boolean and `category` columns are
+            levels already.
+        special_values: By column, codes that get an effect each, off the curve.
+        hidden_units: Widths of each subnetwork's hidden layers.
+        activation: Their activation.
+        init: "newton" starts from a penalised spline fit. "random" is the paper's algorithm, from
+            random weights.
+        seed: The same seed, data and machine give the same model.
+    """
+
+    def fit(
+        self,
+        x: Any = None,
+        y: Any = None,
+        batch_size: int | None = None,
+        epochs: int | None = None,
+        verbose: int | str = "auto",
+        callbacks: Sequence[keras.callbacks.Callback] | None = None,
+        validation_split: float | None = None,
+        validation_data: Sequence[Any] | None = None,
+        shuffle: bool = True,
+        class_weight: Mapping[Any, float] | None = None,
+        sample_weight: Any = None,
+        initial_epoch: int = 0,
+        steps_per_epoch: int | None = None,
+        *,
+        exposure: Any = None,
+        offset: Any = None,
+    ) -> keras.callbacks.History:
+        """Train through the model's phases. A second call goes on tuning the present model.
+
+        The arguments keep Keras's meaning. Each of `y`, `sample_weight`, `exposure` and `offset`
+        is a value per row, or the name of a column, which is then no feature.
+
+        Args:
+            x: A DataFrame, a dict of columns or an array, with raw values.
+            epochs: Caps the total over the phases, each of which still runs.
+            validation_split: The share of rows to hold out, shuffled, seeded and stratified. By
+                default a tenth judges backpropagation, and the Newton start learns from it too.
+            validation_data: `(x, y)` or `(x, y, sample_weight)`.
+            exposure: Multiplies the mean, under a log link.
+            offset: Is added to η.
+        """
+        sizes = {"batch_size": batch_size, "epochs": epochs, "steps_per_epoch": steps_per_epoch}
+        for name, size in sizes.items():
+            check_count(name, 1 if size is None else size, 1)
+        frame = self.encoder.schema.frame(x) if self.built else as_frame(x)
+        data = Labelled.of(frame, y, sample_weight, exposure=exposure, offset=offset)
+        rows = self._encode(data, class_weight)
+
+        rng = np.random.default_rng(self.seed)
+        held = hold_out(rows.y, validation_split if validation_data is None else 0, rng)
+        validation = rows.take(held) if held.any() else None
+        if validation_data is not None:
+            validation = self._rows(*keras.utils.unpack_x_y_sample_weight(validation_data))
+        if not self.compiled:
+            self.compile()
+        if not self.optimizer.built:
+            self.optimizer.build(self.trainable_variables)
+        is_spare = validation_split is None and validation_data is None
+        objective = Objective(self, self.target)
+        run = Run(self, self.network, objective, rows, held, validation, is_spare, rng)
+        run.batch_size, run.steps_per_epoch, run.shuffle = batch_size, steps_per_epoch, shuffle
+        callbacks = keras.tree.flatten(callbacks or [])
+        return Loop(run, self.make_phases(), callbacks, epochs, verbose).train(initial_epoch)
+
+    def predict(
+        self,
+        x: Any,
+        batch_size: int | None = None,
+        verbose: int | str = 0,
+        *,
+        exposure: Any = None,
+        offset: Any = None,
+    ) -> Array:
+        """The mean in the target's units: (rows,), or (rows, outputs).
+
+        For two classes it is the probability of the positive one. Columns match by name.
+        `batch_size` and `verbose` are accepted as in Keras, and change nothing.
+        """
+        eta = self.eta(x, exposure=exposure, offset=offset)
+        return np.array(self.target.prediction(eta))
+
+    def eta(self, x: Any, *, exposure: Any = None, offset: Any = None) -> Array:
+        """The (rows, outputs) predictions on the scale of the link."""
+        scorer, schema = self.scorer(), self.encoder.schema
+        frame = schema.frame(x)
+        shifts = self.target.read_shifts(frame, exposure=exposure, offset=offset)
+        return scorer.etas(schema.read(frame), total_offset(shifts))
+
+    def evaluate(
+        self,
+        x: Any = None,
+        y: Any = None,
+        batch_size: int | None = None,
+        verbose: int | str = 0,
+        sample_weight: Any = None,
+        return_dict: bool = False,
+        *,
+        exposure: Any = None,
+        offset: Any = None,
+    ) -> float | list[float] | dict[str, float]:
+        """The mean loss without penalties, then any compiled metrics, in the target's units."""
+        self.check_fitted()
+        rows = self._rows(x, y, sample_weight, exposure, offset)
+        eta = self.network.sums(rows.positions) + rows.offset
+        scores = Objective(self, self.target).scores(rows, eta)
+        if verbose:
+            print(*(f"{name} {value:.5g}" for name, value in scores.items()), sep="  ")
+        if return_dict:
+            return scores
+        return list(scores.values()) if len(scores) > 1 else scores["loss"]
+
+    def explain(self, x: Any, *, exposure: Any = None, offset: Any = None) -> pd.DataFrame:
+        """The "intercept", any "offset", and a column per term. Each row sums to η."""
+        scorer = self.scorer()
+        frame = self.encoder.schema.frame(x)
+        shifts = self.target.read_shifts(frame, exposure=exposure, offset=offset)
+        total = np.asarray(total_offset(shifts)) if shifts else None
+        return explain.contribution_table(scorer, frame, total)
+
+    def terms(self) -> pd.DataFrame:
+        """A row per kept term, the most important first: term, kind, features and importance.
+
+        Importance is the term's share of the summed variances of the terms over the training rows.
+        """
+        return explain.term_table(self.scorer())
+
+    def effect(self, term: str | Sequence[str]) -> pd.DataFrame:
+        """A term's table: a column per feature in raw units, and its `effect` on η.
+
+        Name a term as `terms` does, or a pair by its two columns. The effect is linear between
+        neighbouring knots. Special codes follow the knots, and then a missing value for blanks.
+        """
+        return explain.effect_table(self.scorer(), term)
+
+    def export(self, filepath: str | os.PathLike[str], verbose: Any = None) -> None:
+        """Write a SavedModel for TF-Serving, which takes raw columns by name."""
+        export_saved_model(self.scorer(), filepath)
+
+    def _rows(
+        self, x: Any, y: Any, sample_weight: Any = None, exposure: Any = None, offset: Any = None
+    ) -> Rows:
+        frame = self.encoder.schema.frame(x)
+        data = Labelled.of(frame, y, sample_weight, exposure=exposure, offset=offset)
+        return replace(data.labels(self.target), positions=self.encoder.positions(data.frame))
+
+    def _encode(self, data: Labelled, class_weight: Mapping[Any, float] | None) -> Rows:
+        """Encode the training rows. The first fit also learns the schema and builds the layers."""
+        target = self.target if self.built else self._learn_target(data)
+        # Every check comes before the layers exist, so a refused fit leaves the model untouched.
+        rows = data.labels(target, class_weight)
+        if not self.built:
+            weights = rows.weights.mean(axis=1)
+            self.build_for(
+                Schema.learn(data.features, weights, self.categorical, self.special_values), target
+            )
+            self.network.intercept.assign(best_constant(target.family, rows))
+        return replace(rows, positions=self.encoder.positions(data.frame))
+
+    def _learn_target(self, data: Labelled) -> Target:
+        family = None if isinstance(self.family, str) else self.family
+        target = Target.learn(data.y, data.frame, data.weights, family, self.positive_class)
+        given = {role: values for role, values in data.shifts.items() if values is not None}
+        shifts = [(role, v if isinstance(v, str) else None) for role, v in given.items()]
+        return replace(target, shifts=tuple(shifts))

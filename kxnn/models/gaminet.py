@@ -1,0 +1,88 @@
+"""GAMI-Net: main effects and pairs."""
+
+from collections.abc import Sequence
+from math import comb
+from typing import Any
+
+from kxnn.callbacks import EarlyStopping, InteractionScreening, Pruning
+from kxnn.callbacks.screening import HEREDITIES
+from kxnn.families import register
+from kxnn.layers.terms import MainEffects, PairRules, Pairs, Terms
+from kxnn.models.base import AdditiveModel
+from kxnn.models.recipes import tuning
+from kxnn.names import check_choice, check_count
+from kxnn.schema import Schema
+from kxnn.training.run import Phase
+
+
+@register
+class GAMINet(AdditiveModel):
+    """η = intercept + Σ β_j h_j(x_j) + Σ β_jk f_jk(x_j, x_k) (Yang, Zhang and Sudjianto, 2020).
+
+    It takes the arguments of `AdditiveModel`, and these.
+
+    Args:
+        interactions: The most pairs that screening may add.
+        heredity: "weak" tries pairs with one kept parent, "strong" with two, "none" all.
+        forced_pairs: Pairs of column names that are always fitted and never pruned.
+        forbidden_pairs: Pairs of column names that are never fitted.
+        clarity: Weight of the marginal clarity penalty, Σ |mean(h_j f_jk)|, in backpropagation.
+    """
+
+    def __init__(
+        self,
+        *,
+        interactions: int = 40,
+        heredity: str = "weak",
+        forced_pairs: Sequence[Sequence[str]] = (),
+        forbidden_pairs: Sequence[Sequence[str]] = (),
+        clarity: float = 0.1,
+        **shared: Any,
+    ) -> None:
+        super().__init__(**shared)
+        check_count("interactions", interactions)
+        check_choice("heredity", heredity, HEREDITIES)
+        self.interactions, self.heredity, self.clarity = int(interactions), heredity, clarity
+        self.forced_pairs, self.forbidden_pairs = map(_name_pairs, (forced_pairs, forbidden_pairs))
+        for pair in set(self.forced_pairs) & set(self.forbidden_pairs):
+            raise ValueError(f"The pair {pair} is both forced and forbidden.")
+
+    def make_terms(self, schema: Schema, **network: Any) -> list[Terms]:
+        forced = _number_pairs(self.forced_pairs, schema, "forced_pairs")
+        forbidden = _number_pairs(self.forbidden_pairs, schema, "forbidden_pairs")
+        mains = MainEffects(schema.axes, **network)
+        forced = frozenset(pair for pair in forced if set(pair) <= set(mains.candidates))
+        capacity = min(self.interactions + len(forced), comb(len(mains.candidates), 2))
+        if not capacity:
+            return [mains]
+        rules = PairRules(self.heredity, forced, forbidden)
+        return [mains, Pairs(schema.axes, capacity, rules, self.clarity, **network)]
+
+    def make_phases(self) -> list[Phase]:
+        newton = self.init == "newton"
+        screening = InteractionScreening(top=10 if newton else 20)
+        return [
+            Phase("mains", ["main"], [EarlyStopping(), Pruning()], newton),
+            Phase(
+                "pairs",
+                ["pair"],
+                [screening, EarlyStopping(), Pruning()],
+                newton,
+                4 if newton else 1,
+            ),
+            tuning(["main", "pair"], self.init),
+        ]
+
+
+def _name_pairs(pairs: Sequence[Sequence[str]]) -> tuple[tuple[str, ...], ...]:
+    for pair in pairs:
+        if isinstance(pair, str) or len(pair) != 2 or pair[0] == pair[1]:
+            raise ValueError(f"A pair is two different column names, as ('a', 'b'): got {pair!r}.")
+    return tuple(tuple(sorted(map(str, pair))) for pair in pairs)
+
+
+def _number_pairs(
+    pairs: Sequence[Sequence[str]], schema: Schema, argument: str
+) -> frozenset[tuple[int, int]]:
+    numbered = ([schema.index(name, argument) for name in pair] for pair in pairs)
+    return frozenset((min(pair), max(pair)) for pair in numbered)

@@ -1,0 +1,176 @@
+"""A model's settings and layers, and how Keras builds, compiles and saves them."""
+
+import os
+from abc import ABC, abstractmethod
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+import keras
+import numpy as np
+
+from kxnn import families
+from kxnn.families import Family, Tensor
+from kxnn.files import replacing
+from kxnn.layers import FeatureEncoder
+from kxnn.layers.network import AdditiveNetwork
+from kxnn.layers.terms import Terms
+from kxnn.names import check_choice, check_count
+from kxnn.schema import Schema
+from kxnn.scoring import Scorer
+from kxnn.target import Target, total_offset
+from kxnn.training.run import Phase
+
+FORMAT_VERSION = 1
+
+
+class NotFittedError(ValueError, AttributeError):
+    """A model was used before `fit`."""
+
+
+class ModelState(keras.Model, ABC):
+    """The Keras side of `AdditiveModel`, whose docstring describes the arguments."""
+
+    def __init__(
+        self,
+        *,
+        family: str | Family = "auto",
+        positive_class: Any = None,
+        categorical: Sequence[str] = (),
+        special_values: Mapping[str, Sequence[float]] | None = None,
+        hidden_units: Sequence[int] = (32, 32),
+        activation: Any = "relu",
+        init: str = "newton",
+        seed: int | None = 0,
+        **kwargs: Any,
+    ) -> None:
+        for name in kwargs.keys() - {"name", "trainable", "dtype"}:
+            check_choice("argument", name, self.argument_names())
+        super().__init__(**kwargs, autocast=False)
+        self._convert_input_args, self._allow_non_tensor_positional_args = False, True
+        check_choice("init", init, ("newton", "random"))
+        check_count("seed", 0 if seed is None else seed)
+        self.family = "auto" if family == "auto" else families.get(family)
+        self.positive_class = np.asarray(positive_class).item()
+        self.categorical = tuple(
+            map(str, [categorical] if isinstance(categorical, str) else categorical)
+        )
+        self.special_values = {
+            str(name): tuple(np.atleast_1d(codes).astype(float).tolist())
+            for name, codes in (special_values or {}).items()
+        }
+        self.hidden_units, self.activation = tuple(hidden_units), keras.activations.get(activation)
+        self.init, self.seed = init, None if seed is None else int(seed)
+        self.owns_optimizer, self.jit_choice = True, "auto"
+
+    @abstractmethod
+    def make_terms(self, schema: Schema, **network: Any) -> list[Terms]:
+        """The model's groups of terms. `network` holds the subnetworks' shared arguments."""
+
+    @abstractmethod
+    def make_phases(self) -> list[Phase]:
+        """The model's training phases. A second `fit` runs the last one again."""
+
+    @classmethod
+    def argument_names(cls) -> list[str]:
+        """The constructor's arguments. Each is kept in an attribute of the same name."""
+        inits = [base.__init__ for base in cls.__mro__ if issubclass(base, ModelState)]
+        return list(dict.fromkeys(name for init in inits for name in init.__kwdefaults__ or ()))
+
+    def build(self, input_shape: Any = None) -> None:
+        self.check_fitted()
+
+    def build_for(self, schema: Schema, target: Target) -> None:
+        """Create the layers. Their sizes follow from the data, so `fit` or loading does this."""
+        network = {name: getattr(self, name) for name in ("hidden_units", "activation", "seed")}
+        groups = self.make_terms(schema, outputs=target.outputs, **network)
+        self.target, self.encoder = target, FeatureEncoder(schema, name="encoder")
+        self.network = AdditiveNetwork(groups, target.outputs)
+        self.built = True
+
+    def check_fitted(self) -> None:
+        if not self.built:
+            raise NotFittedError(f"This {type(self).__name__} is not fitted yet. Call fit first.")
+
+    def scorer(self) -> Scorer:
+        """The present weights as tables."""
+        self.check_fitted()
+        return Scorer(self.encoder, self.network, self.target)
+
+    def call(self, inputs: Any) -> Tensor:
+        """The (rows, outputs) mean, as a differentiable part of a larger model.
+
+        `inputs` is a dict with a tensor per column, and per exposure or offset that the fit had.
+        """
+        shifts = {role: inputs[name or role] for role, name in self.target.shifts}
+        shifts = {role: keras.ops.cast(keras.ops.ravel(v), "float64") for role, v in shifts.items()}
+        standard = keras.ops.cast(self.network(self.encoder(inputs)), "float64")
+        return self.target.family.mean(self.target.in_target_units(standard) + total_offset(shifts))
+
+    def compute_output_spec(self, inputs: Any) -> keras.KerasTensor:
+        self.check_fitted()
+        return keras.KerasTensor((None, self.target.outputs), "float64")
+
+    def compile(self, optimizer: Any = None, loss: Any = None, **options: Any) -> None:
+        """Optional. What is given holds in every phase; the rest keeps its default.
+
+        The default optimizer is Adam, with a rate that suits the phase and halves on a plateau.
+        A loss and metrics get the target and the predicted mean, in the target's units.
+        """
+        self.owns_optimizer, self.jit_choice = optimizer is None, options.get("jit_compile", "auto")
+        self.loss = self._compile_loss = self._compile_metrics = None
+        # The training loop applies XLA itself, to the layers behind the encoder.
+        options["jit_compile"] = False
+        super().compile(
+            keras.optimizers.Adam() if optimizer is None else optimizer, loss, **options
+        )
+
+    def get_compile_config(self) -> dict[str, Any]:
+        own = {"owns_optimizer": self.owns_optimizer, "jit_compile": self.jit_choice}
+        return super().get_compile_config() | own if self.compiled else {}
+
+    def compile_from_config(self, config: dict[str, Any]) -> None:
+        options = keras.saving.deserialize_keras_object(config)
+        owns_optimizer = options.pop("owns_optimizer")
+        self.compile(**options)
+        self.owns_optimizer = owns_optimizer
+        if self.built:
+            self.optimizer.build(self.trainable_variables)
+
+    def get_config(self) -> dict[str, Any]:
+        settings = {name: getattr(self, name) for name in self.argument_names()}
+        settings["activation"] = keras.activations.serialize(self.activation)
+        plain = keras.saving.serialize_keras_object(settings)
+        return plain | {"name": self.name, "trainable": self.trainable}
+
+    @classmethod
+    def from_config(cls, config: dict[str, Any]) -> "ModelState":
+        return cls(**keras.saving.deserialize_keras_object(config))
+
+    def get_build_config(self) -> dict[str, Any] | None:
+        if not self.built:
+            return None
+        schema, target = self.encoder.schema.get_config(), self.target.get_config()
+        return {"format": FORMAT_VERSION, "schema": schema, "target": target}
+
+    def build_from_config(self, config: dict[str, Any]) -> None:
+        if config["format"] > FORMAT_VERSION:
+            raise ValueError(
+                f"This model file has format {config['format']}, and this kxnn reads up to "
+                f"{FORMAT_VERSION}. Upgrade kxnn."
+            )
+        self.build_for(Schema.from_config(config["schema"]), Target.from_config(config["target"]))
+
+    def save(
+        self, filepath: str | os.PathLike[str], overwrite: bool = True, **options: Any
+    ) -> None:
+        """Write a `.keras` file. A failure leaves an older file whole."""
+        self.check_fitted()
+        if Path(filepath).suffix != ".keras":
+            raise ValueError(
+                f"A model file ends in .keras: got {filepath}. For serving, use export."
+            )
+        if not overwrite and Path(filepath).exists():
+            raise FileExistsError(f"{filepath} exists. Pass overwrite=True to replace it.")
+        with replacing(filepath) as draft:
+            super().save(draft, **options)

@@ -1,0 +1,96 @@
+"""The `kxnn` command's arguments, parsed before TensorFlow loads.
+
+`import kxnn` must register every Keras class, which takes seconds and makes noise. This module is
+outside the package, so `--help` and usage errors are instant.
+"""
+
+import argparse
+import os
+import sys
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+
+__version__ = "0.1.0"
+
+MODELS = ("gaminet", "gamnet")
+
+
+def make_parser() -> argparse.ArgumentParser:
+    parser = argparse.ArgumentParser(prog="kxnn", description="Explainable neural networks.")
+    parser.add_argument("--version", action="version", version=f"kxnn {__version__}")
+    commands = parser.add_subparsers(dest="command", required=True)
+
+    fit = commands.add_parser("fit", help="fit a model to a table, and write it to a folder")
+    fit.add_argument("table", type=Path, help="a CSV or Parquet file")
+    fit.add_argument("--target", required=True, metavar="COL", help="the column to predict")
+    fit.add_argument("--out", required=True, type=Path, metavar="DIR", help="where to write")
+    fit.add_argument("--overwrite", action="store_true", help="replace a model that is in DIR")
+    fit.add_argument("--model", default="gaminet", choices=MODELS)
+    fit.add_argument("--family", default="auto", help="the target's distribution (default: auto)")
+    fit.add_argument("--positive-class", metavar="LABEL", help="the class to give a probability of")
+    columns = {"action": "append", "default": [], "metavar": "COL"}
+    for option, meaning in [
+        ("--categorical", "a numeric column to treat as levels"),
+        ("--drop", "a column that is no feature"),
+    ]:
+        fit.add_argument(option, help=f"{meaning} (repeatable)", **columns)  # type: ignore[arg-type]
+    fit.add_argument("--weight", metavar="COL", help="a column of sample weights")
+    fit.add_argument(
+        "--offset", metavar="COL", help="a column that is added to the linear predictor"
+    )
+    fit.add_argument(
+        "--test-share",
+        type=float,
+        default=0.2,
+        metavar="SHARE",
+        help="the share of rows kept from the model to score it (default: 0.2; 0 fits on all)",
+    )
+    fit.add_argument("--seed", type=int, default=0)
+    fit.add_argument("--quiet", action="store_true", help="print no progress")
+
+    predict = commands.add_parser("predict", help="print a prediction for each row, as CSV")
+    predict.add_argument("folder", type=Path, metavar="DIR", help="what `kxnn fit` wrote")
+    predict.add_argument("table", type=Path, help="a CSV or Parquet file")
+    predict.add_argument("--explain", action="store_true", help="add a column per term")
+
+    for command in (fit, predict):
+        reading = command.add_argument_group("reading CSV")
+        reading.add_argument("--separator", help="between cells (default: found from the file)")
+        reading.add_argument(
+            "--decimal", default=".", choices=[".", ","], metavar="MARK", help=". or ,"
+        )
+        reading.add_argument("--encoding", default="utf-8", help="such as cp1252 or utf-16")
+        reading.add_argument(
+            "--skip-rows", type=int, default=0, metavar="N", help="above the header"
+        )
+        reading.add_argument("--date-format", metavar="FORMAT", help="such as %%d/%%m/%%Y")
+    return parser
+
+
+@contextmanager
+def silenced_stderr() -> Iterator[None]:
+    """TensorFlow's native code writes its first lines before any setting can stop it."""
+    saved = os.dup(2)
+    with open(os.devnull, "w") as nowhere:
+        os.dup2(nowhere.fileno(), 2)
+    try:
+        yield
+    finally:
+        os.dup2(saved, 2)
+        os.close(saved)
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    arguments = make_parser().parse_args(argv)
+    os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
+    os.environ["KERAS_BACKEND"] = "tensorflow"
+    with silenced_stderr():
+        from kxnn import cli
+
+        cli.start_tensorflow()
+    return cli.run(arguments)
+
+
+if __name__ == "__main__":
+    sys.exit(main())

@@ -1,0 +1,83 @@
+import functools
+
+import numpy as np
+import pandas as pd
+import pytest
+
+from kxnn.models import MODELS
+
+
+def make_houses(rows=900, seed=0):
+    """Numbers, text and blanks, with one true pair and one useless column."""
+    rng = np.random.default_rng(seed)
+    frame = pd.DataFrame(
+        {
+            "area": rng.uniform(30, 200, rows),
+            "age": rng.integers(0, 80, rows),
+            "district": rng.choice(["north", "south", "old town"], rows),
+            "garden": rng.random(rows) < 0.4,
+            "income": np.where(rng.random(rows) < 0.1, np.nan, rng.lognormal(10, 0.5, rows)),
+            "noise": rng.normal(size=rows),
+        }
+    )
+    size = (frame.area - 115) / 50
+    signal = (
+        size
+        + np.cos(frame.age / 15)
+        + frame.district.map({"north": -0.5, "south": 0.0, "old town": 1.0})
+        + size * frame.garden
+        + np.log(frame.income / 22000).fillna(-1.5)
+    ).to_numpy()
+    return frame, signal, 300 + 50 * (signal + rng.normal(0, 0.3, rows))
+
+
+@pytest.fixture
+def houses():
+    return make_houses()[0]
+
+
+@pytest.fixture
+def prices():
+    return make_houses()[2]
+
+
+@pytest.fixture
+def sold():
+    signal = make_houses()[1]
+    return np.where(np.random.default_rng(1).logistic(size=len(signal)) < 2 * signal, "yes", "no")
+
+
+def fit(model, *data, **options):
+    model.fit(*data, verbose=0, **options)
+    return model
+
+
+@functools.cache
+def fitted(name, init="newton"):
+    """A shared model of the prices. Tests must leave it as it is."""
+    frame, _, y = make_houses()
+    return fit(MODELS[name](init=init), frame, y, epochs=90)
+
+
+@pytest.fixture(params=MODELS)
+def name(request):
+    return request.param
+
+
+@pytest.fixture(params=["newton", "random"])
+def model(request, name):
+    return fitted(name, request.param)
+
+
+def serve(function, frame, aliases=None):
+    """Call a SavedModel signature on a frame, as a client would."""
+    import tensorflow as tf
+
+    inputs = {}
+    for alias, spec in function.structured_input_signature[1].items():
+        cells = frame[(aliases or {}).get(alias, alias)]
+        if spec.dtype == tf.string:
+            inputs[alias] = tf.constant(cells.astype(object).fillna("").astype(str).tolist())
+        else:
+            inputs[alias] = tf.constant(cells.to_numpy(float))
+    return {key: value.numpy() for key, value in function(**inputs).items()}

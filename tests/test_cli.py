@@ -1,0 +1,127 @@
+"""`kxnn fit` and `kxnn predict`."""
+
+import io
+import subprocess
+import sys
+
+import keras
+import pandas as pd
+import pytest
+from conftest import make_houses
+from numpy.testing import assert_allclose
+
+import kxnn_launcher
+from kxnn import cli
+from kxnn.models import MODELS
+
+
+def run(*words):
+    return cli.run(kxnn_launcher.make_parser().parse_args(list(map(str, words))))
+
+
+@pytest.fixture(scope="module")
+def table():
+    frame, _, prices = make_houses(400)
+    codes = frame.district.map({"north": "007", "south": "010", "old town": "120"})
+    frame = frame.round(3).assign(Price=prices.round(2) + 80 * (frame.index % 2), district=codes)
+    return frame.assign(**{"=côté": ["é", "b"] * 200})
+
+
+@pytest.fixture(scope="module")
+def folder(table, tmp_path_factory):
+    folder = tmp_path_factory.mktemp("cli")
+    table.to_csv(folder / "t.csv", index=False)
+    assert run("fit", folder / "t.csv", "--target", "price", "--out", folder / "m") == 0
+    return folder
+
+
+@pytest.fixture
+def expected(folder, table):
+    return keras.saving.load_model(folder / "m/model.keras").predict(table)
+
+
+def output(capsys):
+    return pd.read_csv(io.StringIO(capsys.readouterr().out))
+
+
+def test_the_command_is_quiet_and_right(folder, expected):
+    command = [sys.executable, "-m", "kxnn_launcher", "predict", folder / "m", folder / "t.csv"]
+    done = subprocess.run(command, capture_output=True, text=True, check=True)
+    assert done.stderr == ""
+    assert_allclose(pd.read_csv(io.StringIO(done.stdout)).prediction, expected)
+    assert (folder / "m/serving/1/saved_model.pb").exists()
+
+
+def test_the_launcher_lists_every_model_without_tensorflow():
+    assert set(kxnn_launcher.MODELS) >= set(MODELS)
+    code = "import sys, kxnn_launcher as k; k.make_parser(); assert 'tensorflow' not in sys.modules"
+    subprocess.run([sys.executable, "-c", code], check=True)
+
+
+def test_explain_adds_up_and_writes_no_formula(folder, capsys):
+    assert run("predict", folder / "m", folder / "t.csv", "--explain") == 0
+    result = output(capsys)
+    assert "'=côté" in result.columns
+    assert_allclose(result.iloc[:, 1:].sum(axis=1), result.prediction)
+
+
+FORMS = {
+    "semicolons": (lambda t: t.to_csv(index=False, sep=";").encode(), []),
+    "tabs": (lambda t: t.to_csv(index=False, sep="\t", na_rep="n/a").encode(), []),
+    "excel": (
+        lambda t: t.to_csv(index=False, lineterminator="\r\n", quoting=1).encode("utf-8-sig"),
+        [],
+    ),
+    "spaces": (
+        lambda t: t.to_csv(index=False).replace(",", " , ").replace("\n", "\n\n").encode(),
+        [],
+    ),
+    "upper case": (lambda t: t.to_csv(index=False).upper().encode(), []),
+    "title": (lambda t: f"Houses\n\n{t.to_csv(index=False)}".encode(), ["--skip-rows", "2"]),
+    "decimals": (
+        lambda t: t.to_csv(index=False, sep=";", decimal=",").encode(),
+        ["--decimal", ","],
+    ),
+    "cp1252": (lambda t: t.to_csv(index=False).encode("cp1252"), ["--encoding", "cp1252"]),
+    "utf-16": (lambda t: t.to_csv(index=False).encode("utf-16"), ["--encoding", "utf-16"]),
+}
+
+
+@pytest.mark.parametrize("form", FORMS)
+def test_a_file_is_read_right_or_refused_with_the_option(
+    form, table, folder, expected, tmp_path, capsys
+):
+    write, options = FORMS[form]
+    (tmp_path / "t.csv").write_bytes(write(table))
+    if options:
+        assert run("predict", folder / "m", tmp_path / "t.csv") == 1
+        assert options[0] in capsys.readouterr().err
+    assert run("predict", folder / "m", tmp_path / "t.csv", *options) == 0
+    assert_allclose(output(capsys).prediction, expected)
+
+
+def test_parquet(table, expected, tmp_path, capsys):
+    table.to_parquet(tmp_path / "t.parquet")
+    assert (
+        run("fit", tmp_path / "t.parquet", "--target", "Price", "--out", tmp_path, "--quiet") == 0
+    )
+    assert "held-out rows" in capsys.readouterr().out
+    assert run("predict", tmp_path, tmp_path / "t.parquet") == 0
+    assert_allclose(output(capsys).prediction, expected)
+
+
+def test_a_spreadsheet_error_is_named_with_its_row(table, tmp_path, capsys):
+    table.assign(age=["#DIV/0!", *table.age[1:]])[["age", "Price"]].to_csv(
+        tmp_path / "t.csv", index=False
+    )
+    assert run("fit", tmp_path / "t.csv", "--target", "Price", "--out", tmp_path / "m") == 1
+    assert "'age' should hold a number, but row 2 has '#DIV/0!'" in capsys.readouterr().err
+
+
+def test_an_old_model_is_safe(folder, capsys):
+    before = (folder / "m/model.keras").read_bytes()
+    words = ["fit", folder / "t.csv", "--out", folder / "m", "--target"]
+    assert run(*words, "Price") == 1
+    assert "--overwrite" in capsys.readouterr().err
+    assert run(*words, "income", "--overwrite") == 1
+    assert (folder / "m/model.keras").read_bytes() == before
