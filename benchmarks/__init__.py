@@ -1,0 +1,1 @@
+"""kxnn beside its peers. Run `python -m benchmarks --help`."""

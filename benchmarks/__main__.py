@@ -1,0 +1,23 @@
+"""Runs the named suites, or all of them, and prints Markdown."""
+
+import argparse
+from pathlib import Path
+
+from benchmarks import gaminet
+
+SUITES = {
+    "tuned": gaminet.tuned,
+    "unseen": gaminet.unseen,
+    "paths": gaminet.paths,
+    "recovery": gaminet.recovery,
+}
+
+parser = argparse.ArgumentParser(prog="python -m benchmarks", description=__doc__)
+parser.add_argument("suites", nargs="*", metavar="SUITE", help=", ".join(SUITES))
+parser.add_argument("--data", type=Path, help="folder with bike_hour.csv, california_housing.csv")
+parser.add_argument("--cached", action="store_true", help="reuse EBM's results from an earlier run")
+options = parser.parse_args()
+for name in set(options.suites) - set(SUITES):
+    parser.error(f"unknown suite {name!r}")
+for name in options.suites or SUITES:
+    SUITES[name](options)

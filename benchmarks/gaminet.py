@@ -1,0 +1,85 @@
+"""GAMI-Net beside EBM and XGBoost."""
+
+from argparse import Namespace
+
+import numpy as np
+
+import kxnn
+from benchmarks.contestants import SkipTuning, boosted_trees, ebm, ours
+from benchmarks.printing import header, ratios, row
+from benchmarks.tables import TUNED, UNSEEN, Task, real_tasks, simulated_task
+
+TRUE_TERMS = {"x1", "x2", "x3", "x4", "x5", "x6", "x3 & x4", "x5 & x6"}
+
+
+def simulation(seed: int) -> Task:
+    return simulated_task("simulation", kxnn.datasets.gaminet_simulation, seed)
+
+
+def compare(title: str, tasks: list[Task], options: Namespace) -> None:
+    header(title, "Table", "GAMI-Net", "EBM", "EBM, 2 bags", "XGBoost", "Speed-up", "Loss ratio")
+    speeds, losses, terms = [], [], []
+    for task in tasks:
+        own, peer = ours(task, kxnn.GAMINet()), ebm(task, options.cached)
+        speeds.append(peer.seconds / own.seconds)
+        if not task.is_simulation:
+            losses.append(own.loss / peer.loss)
+            terms.append(own.terms / peer.terms)
+        others = ebm(task, options.cached, outer_bags=2), boosted_trees(task)
+        row(task.name, own, peer, *others, f"{speeds[-1]:.1f}", f"{own.loss / peer.loss:.3f}")
+    print()
+    ratios("Speed-up over EBM", speeds)
+    ratios("Loss over EBM's, real tables", losses)
+    ratios("Terms over EBM's, real tables", terms)
+
+
+def tuned(options: Namespace) -> None:
+    compare("Development tables", [*real_tasks(TUNED, options.data), simulation(0)], options)
+
+
+def unseen(options: Namespace) -> None:
+    compare("Tables that no default was tuned to", real_tasks(UNSEEN, None), options)
+
+
+def paths(options: Namespace) -> None:
+    header("Training paths", "Table", "Newton start alone", "Backpropagation alone", "Both")
+    for task in [*real_tasks(TUNED, options.data), simulation(0)]:
+        start = ours(task, kxnn.GAMINet(), callbacks=[SkipTuning()])
+        row(task.name, start, ours(task, kxnn.GAMINet(init="random")), ours(task, kxnn.GAMINet()))
+
+
+def recovery(options: Namespace) -> None:
+    header(
+        "GAMI-Net simulation",
+        "init",
+        "Seeds",
+        "Exact terms",
+        "Both pairs",
+        "Mean MSE",
+        "Worst",
+        "Mean time",
+    )
+    for init, seeds in [("newton", 10), ("random", 5)]:
+        results = [ours(simulation(seed), kxnn.GAMINet(init=init)) for seed in range(seeds)]
+        found = [set(result.model.terms().term) for result in results]
+        exact = sum(terms == TRUE_TERMS for terms in found)
+        both = sum({"x3 & x4", "x5 & x6"} <= terms for terms in found)
+        losses, seconds = [r.loss for r in results], np.mean([r.seconds for r in results])
+        row(
+            init,
+            seeds,
+            exact,
+            both,
+            f"{np.mean(losses):.4f}",
+            f"{max(losses):.4f}",
+            f"{seconds:.1f} s",
+        )
+
+    header("A target of pure noise", "Rows", "Columns", "Seeds of 10 with no term")
+    for rows, columns in [(500, 10), (2000, 20), (8000, 100)]:
+        empty = 0
+        for seed in range(10):
+            rng, model = np.random.default_rng(seed), kxnn.GAMINet()
+            model.fit(rng.uniform(size=(rows, columns)), rng.normal(size=rows), verbose=0)
+            empty += model.terms().empty
+        row(rows, columns, empty)
