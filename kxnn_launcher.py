@@ -13,7 +13,7 @@ from pathlib import Path
 
 __version__ = "0.1.0"
 
-MODELS = ("gaminet", "gamnet")
+MODELS = ("gaminet", "gamnet", "xnn", "exnn")
 
 
 def make_parser() -> argparse.ArgumentParser:

@@ -3,13 +3,15 @@
 import argparse
 from pathlib import Path
 
-from benchmarks import gaminet
+from benchmarks import gaminet, ridges
 
 SUITES = {
     "tuned": gaminet.tuned,
     "unseen": gaminet.unseen,
     "paths": gaminet.paths,
     "recovery": gaminet.recovery,
+    "directions": ridges.simulations,
+    "ridges": ridges.real,
 }
 
 parser = argparse.ArgumentParser(prog="python -m benchmarks", description=__doc__)

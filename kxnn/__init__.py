@@ -1,12 +1,15 @@
 """Explainable neural networks for tables, in Keras."""
 
 from kxnn import callbacks, datasets, families, layers
-from kxnn.models import AdditiveModel, GAMINet, GAMNet
+from kxnn.models import XNN, AdditiveModel, ExNN, GAMINet, GAMNet
 from kxnn.scoring import UnseenValuesWarning
+from kxnn.surrogates import surrogate
 from kxnn_launcher import __version__
 
 __all__ = [
+    "XNN",
     "AdditiveModel",
+    "ExNN",
     "GAMINet",
     "GAMNet",
     "UnseenValuesWarning",
@@ -15,4 +18,5 @@ __all__ = [
     "datasets",
     "families",
     "layers",
+    "surrogate",
 ]

@@ -19,9 +19,12 @@ INTERCEPT, OFFSET = "intercept", "offset"
 def ranked_terms(scorer: Scorer) -> dict[str, Term]:
     """The kept terms by name, the most important first."""
     variances, columns = scorer.network.variances(), scorer.encoder.schema.names
-    named, taken = {}, {*columns, INTERCEPT, OFFSET}
+    named: dict[str, Term] = {}
+    taken = {*columns, INTERCEPT, OFFSET}
     for term in sorted(scorer.terms, key=lambda term: -variances[term]):
         name = " & ".join(columns[feature] for feature in term.features)
+        if term.kind == "ridge":
+            name = f"ridge {1 + sum(each.kind == 'ridge' for each in named.values())}"
         if term.kind != "main" or name in (INTERCEPT, OFFSET):
             name = unused(name, taken)
         named[name] = term
@@ -82,21 +85,40 @@ def find_term(scorer: Scorer, wanted: str | Sequence[str]) -> tuple[Term, bool]:
 
 def effect_table(scorer: Scorer, wanted: str | Sequence[str]) -> pd.DataFrame:
     term, is_kept = find_term(scorer, wanted)
-    columns = [scorer.encoder.schema.columns[feature] for feature in term.features]
-    sides = [_coarse_values(c) if term.kind == "pair" else c.slot_values() for c in columns]
-    cells = np.indices([len(side) for side in sides]).reshape(len(sides), -1)
+    sides = grid_values(scorer, term)
+    cells = np.indices([len(side) for side in sides.values()]).reshape(len(sides), -1)
     table = pd.DataFrame(
         {
-            unused(column.name, ("effect", "lower", "upper")): side.iloc[index].reset_index(
-                drop=True
-            )
-            for column, side, index in zip(columns, sides, cells, strict=True)
+            unused(name, ("effect", "lower", "upper")): side.iloc[index].reset_index(drop=True)
+            for (name, side), index in zip(sides.items(), cells, strict=True)
         }
     )
     values = np.zeros((len(table), scorer.target.outputs))
     if is_kept:
-        values = scorer.network.read()[term].reshape(values.shape) * scorer.target.scale
+        values = scorer.network.read()[term].reshape(-1, values.shape[1]) * scorer.target.scale
+        # The knots of a column without a curve share one slot.
+        values = np.pad(values, [(len(table) - len(values), 0), (0, 0)], mode="edge")
     return table.assign(effect=values[:, 0])
+
+
+def grid_values(scorer: Scorer, term: Term) -> dict[str, pd.Series]:
+    """For each axis of a term's table, its name and what its slots stand for."""
+    if term.kind == "ridge" and scorer.network.ridges is not None:
+        return {"index": pd.Series(scorer.network.ridges.knots(term.slot))}
+    columns = [scorer.encoder.schema.columns[feature] for feature in term.features]
+    return {c.name: _coarse_values(c) if term.kind == "pair" else c.slot_values() for c in columns}
+
+
+def direction_table(scorer: Scorer, raw: bool) -> pd.DataFrame:
+    ridges = scorer.network.ridges
+    if ridges is None:
+        return pd.DataFrame()
+    columns = [scorer.encoder.schema.columns[index] for index in ridges.columns]
+    slots = {name: term.slot for name, term in ranked_terms(scorer).items() if term.kind == "ridge"}
+    directions = ridges.directions()[:, list(slots.values())]
+    if raw:
+        directions *= [[np.max(np.diff(c.axis.standard) / np.diff(c.knots))] for c in columns]
+    return pd.DataFrame(directions, index=[column.name for column in columns], columns=list(slots))
 
 
 def _coarse_values(column: Column) -> pd.Series:

@@ -26,11 +26,17 @@ class Pruning(PhaseCallback):
             few candidates matter, and low where most do.
         tolerance: The share of validation loss that pruning may cost, by default 0.01. Giving it
             selects that rule after Newton steps too.
+        min_weight: After backpropagation, a direction's smaller weights become exactly 0.
     """
 
-    def __init__(self, min_evidence: float | None = None, tolerance: float | None = None) -> None:
+    def __init__(
+        self,
+        min_evidence: float | None = None,
+        tolerance: float | None = None,
+        min_weight: float = 0.05,
+    ) -> None:
         super().__init__()
-        self.min_evidence, self.tolerance = min_evidence, tolerance
+        self.min_evidence, self.tolerance, self.min_weight = min_evidence, tolerance, min_weight
 
     def on_train_begin(self, logs: Any = None) -> None:
         self.strict: float | None = None
@@ -38,7 +44,7 @@ class Pruning(PhaseCallback):
     def on_phase_end(self, run: Run) -> None:
         # Newton steps refit every kind of term, so every kind is judged again, the newest first.
         kinds = run.network.groups if run.solver.converges else run.phase.trains
-        for kind in sorted(kinds, reverse=True):
+        for kind in sorted(set(kinds) & set(run.network.groups), reverse=True):
             terms = [
                 term for term in run.network.kept([kind]) if term.features not in run.protected
             ]
@@ -46,6 +52,8 @@ class Pruning(PhaseCallback):
                 self.prune_by_evidence(run, terms)
             elif terms:
                 run.network.drop(self.by_validation(run, terms))
+        if run.network.ridges is not None and "directions" in kinds:
+            run.network.ridges.sparsify(self.min_weight, run.rng)
 
     def prune_by_evidence(self, run: Run, terms: list[Term]) -> None:
         """Drop the weaker half of the failing terms, refit, and repeat.
@@ -70,9 +78,9 @@ class Pruning(PhaseCallback):
         if is_all_noise(np.array(list(evidence.values()))):
             return np.inf
         candidates = max(run.candidates.get(kind, 0), len(run.network.kept([kind])))
-        return evidence_needed(
-            self.strict, candidates, LENIENT_BARS.get(kind, LENIENT_BARS["pair"])
-        )
+        # A ridge has had its direction fitted too, so it never gets the benefit of the doubt.
+        strict = self.strict if kind in LENIENT_BARS else 1.0
+        return evidence_needed(strict, candidates, LENIENT_BARS.get(kind, 0.0))
 
     def by_validation(self, run: Run, terms: list[Term]) -> list[Term]:
         """Those of `terms` that the validation loss can do without."""

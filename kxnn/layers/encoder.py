@@ -9,6 +9,7 @@ import tensorflow as tf
 from keras import ops
 
 from kxnn.families import Tensor, register
+from kxnn.layers import grids
 from kxnn.layers.levels import level_slots
 from kxnn.maths.axes import UNSEEN, Array, Axis, chunks, padded
 from kxnn.schema import Schema, as_frame
@@ -37,7 +38,7 @@ class FeatureEncoder(keras.Layer):
         self._allow_non_tensor_positional_args = True
         columns = self.schema.columns
         self._counts = np.array([len(column.knots) for column in columns], "int32")
-        width = 2 ** int(self._counts.max()).bit_length()
+        width = 2 ** int(self._counts.max() - 1).bit_length()
         self._knots = padded([np.array(column.knots) for column in columns], np.inf, max(width, 2))
         self._codes = padded([np.array(column.codes) for column in columns], np.nan, 0)
         self._blank_slots = np.array([column.blank_slot for column in columns], float)
@@ -84,17 +85,9 @@ class FeatureEncoder(keras.Layer):
     def locate(self, values: Tensor) -> Tensor:
         """Positions from a (rows, features) matrix of numbers and level slots."""
         values = ops.cast(values, "float64")
-        features, width = self._knots.shape
-        knots = ops.convert_to_tensor(self._knots.ravel())
-        first = np.arange(features, dtype="int32") * width
-        # A binary search of all columns at once.
-        lower = ops.zeros_like(values, "int32") + first
-        for power in reversed(range(width.bit_length() - 1)):
-            lower += ops.cast(values >= ops.take(knots, lower + 2**power), "int32") * 2**power
-        lower = ops.minimum(lower, first + np.maximum(self._counts - 2, 0))
-        left, right = ops.take(knots, lower), ops.take(knots, lower + 1)
-        fraction = ops.clip((values - left) / (right - left), 0.0, 1.0)
-        positions = ops.where(self._counts > 1, ops.cast(lower - first, "float64") + fraction, 0.0)
+        positions = ops.where(
+            self._counts > 1, grids.locate(values, self._knots, self._counts), 0.0
+        )
         positions = ops.where(self._counts > 0, positions, UNSEEN)
         positions = ops.where(self._are_levels, values, positions)
         for number, codes in enumerate(self._codes.T):

@@ -29,6 +29,35 @@ def put(variable: Tensor, slots: Array, values: Tensor) -> None:
     variable.assign(whole)
 
 
+def locate(values: Tensor, knots: Tensor, counts: Tensor) -> Tensor:
+    """The positions of (rows, terms) values among each term's first `counts` sorted knots.
+
+    The width of the (terms, width) `knots` is a power of two. Outside values go to the nearer end.
+    """
+    terms, width = knots.shape
+    first, flat = np.arange(terms, dtype="int32") * width, ops.reshape(knots, (-1,))
+    # A binary search of all columns at once.
+    lower = ops.zeros_like(values, "int32") + first
+    for power in reversed(range(width.bit_length() - 1)):
+        lower += ops.cast(values >= ops.take(flat, lower + 2**power), "int32") * 2**power
+    lower = ops.minimum(lower, ops.maximum(counts - 2, 0) + first)
+    left, right = ops.take(flat, lower), ops.take(flat, lower + 1)
+    return ops.cast(lower - first, values.dtype) + ops.clip(
+        (values - left) / (right - left), 0.0, 1.0
+    )
+
+
+def knot_mass(positions: Tensor, size: int) -> Tensor:
+    """Each knot's (terms, size) share of the (rows, terms) positions."""
+    terms = positions.shape[1]
+    lower = ops.cast(ops.minimum(positions, size - 2.0), "int32")
+    fraction = positions - ops.cast(lower, positions.dtype)
+    cells = ops.reshape(lower + np.arange(terms, dtype="int32") * size, (-1,))
+    shares = ops.reshape(ops.stack([1 - fraction, fraction]), (-1,))
+    totals = ops.segment_sum(shares, ops.concatenate([cells, cells + 1]), terms * size)
+    return ops.reshape(totals, (terms, size)) / ops.cast(ops.shape(positions)[0], positions.dtype)
+
+
 def interpolate(tables: Tensor, positions: Sequence[Tensor]) -> Tensor:
     """Look rows up in tables: (rows, terms, outputs), and 0 where a position is negative.
 
@@ -62,11 +91,14 @@ def integrate(kernel: Tensor, steps: Sequence[Tensor]) -> Tensor:
     """
     for axis, step in enumerate(steps, start=1):
         step = _along(step, axis, len(kernel.shape))
-        # A product with a triangle is much faster under XLA than a cumulative sum.
-        triangle = np.tri(kernel.shape[axis], dtype="float32")
-        summed = ops.moveaxis(ops.tensordot(kernel * step, triangle, axes=[[axis], [1]]), -1, axis)
-        kernel = ops.where(step > 0, summed, kernel)
+        kernel = ops.where(step > 0, running_sum(kernel * step, axis), kernel)
     return kernel
+
+
+def running_sum(values: Tensor, axis: int = 1) -> Tensor:
+    """`cumsum`, as a product with a triangle, which is much faster under XLA."""
+    triangle = np.tri(values.shape[axis], dtype="float32")
+    return ops.moveaxis(ops.tensordot(values, triangle, axes=[[axis], [1]]), -1, axis)
 
 
 def differentiate(tables: Array, steps: Sequence[Tensor]) -> Array:

@@ -58,18 +58,27 @@ class KnotNetworks(keras.Layer, ABC):
             HiddenLayers(len(mass), widths, self.activation, rng) if self.hidden_units else None
         )
 
-    def tables(self, slots: Slots = None) -> Tensor:
+    def tables(self, slots: Slots = None, mass: Tensor = None) -> Tensor:
         """The networks' normalised values on the grid: (terms, *grid, outputs)."""
         hinges = grids.integrate(pick(self.kernel, slots), self.steps(slots))
-        tables = hinges + self._hidden_tables(slots, hinges.shape)
-        mean, deviation = grids.moments(tables, pick(self.mass, slots))
+        tables = self.constrain(hinges + self._hidden_tables(slots, hinges.shape), slots)
+        mean, deviation = grids.moments(tables, pick(self.mass if mass is None else mass, slots))
         return (tables - mean) / deviation
+
+    def constrain(self, tables: Tensor, slots: Slots) -> Tensor:
+        """Give tables the layer's shape. Tables that have it already pass unchanged."""
+        return tables
+
+    def signs(self, tables: Array, mass: Array) -> Array | float:
+        """The signs that β must carry for these tables to have the layer's shape."""
+        return 1.0
 
     def assign(self, slots: Array, tables: Array) -> tuple[Array, Array]:
         """Solve for the `kernel` that gives these tables, and return their means and scales."""
         mass = self.mass.numpy()[slots].astype(float)
         mean, deviation = map(np.asarray, grids.moments(ops.convert_to_tensor(tables), mass))
         is_flat = deviation < 1e-6
+        deviation = deviation * self.signs(tables - mean, mass)
         # A flat term keeps its shape and gets the scale 0, since a constant has no normal form.
         wanted = (tables - mean) / deviation
         if is_flat.any():

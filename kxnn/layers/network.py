@@ -10,8 +10,10 @@ from keras import ops
 from kxnn.families import Tensor
 from kxnn.layers.grids import Slots
 from kxnn.layers.hidden import add_filled
+from kxnn.layers.ridges import Ridges
 from kxnn.layers.terms import Lookup, MainEffects, Pairs, Term, Terms
 from kxnn.maths.axes import Array, chunks
+from kxnn.maths.shapes import Requirement
 
 Lookups: TypeAlias = dict[str, Lookup]
 """A `Lookup` for each kind of term in use."""
@@ -39,6 +41,19 @@ class AdditiveNetwork(keras.Layer):
     def pairs(self) -> Pairs | None:
         pairs = self.groups.get("pair")
         return pairs if isinstance(pairs, Pairs) else None
+
+    @property
+    def ridges(self) -> Ridges | None:
+        ridges = self.groups.get("ridge")
+        return ridges if isinstance(ridges, Ridges) else None
+
+    @property
+    def is_constrained(self) -> bool:
+        return self.ridges is not None and bool(self.ridges.networks.monotone)
+
+    def requirements(self, tables: Mapping[Term, Array]) -> list[Requirement]:
+        """The shapes that the kept terms must have, given one output's flattened tables."""
+        return [each for group in self.groups.values() for each in group.requirements(tables)]
 
     def kept(self, kinds: Collection[str] | None = None) -> list[Term]:
         """The kept terms, in the order of `contributions`."""
@@ -83,13 +98,15 @@ class AdditiveNetwork(keras.Layer):
         return self.intercept + ops.sum(self.contributions(lookups, positions), axis=1)
 
     def training_pass(
-        self, positions: Tensor, slots: Mapping[str, Slots], penalised: Collection[str]
+        self, positions: Tensor, slots: Mapping[str, Slots], trains: Collection[str]
     ) -> tuple[Tensor, Tensor]:
-        """A batch's (rows, outputs) sums, and the penalties of the kinds in `penalised`."""
-        lookups = self.tabulate(slots)
+        """A batch's (rows, outputs) sums, and the penalties of the kinds in `trains`."""
+        lookups = {k: self.groups[k].tabulate_batch(slots[k], positions, trains) for k in slots}
         values = self.look_up(lookups, positions)
         total = sum((ops.sum(each, axis=1) for each in values.values()), self.intercept[None])
-        penalty = sum(self.groups[k].penalty(lookups[k], slots[k]) for k in slots if k in penalised)
+        penalty = sum(
+            self.groups[k].penalty(lookups[k], slots[k], trains) for k in slots if k in trains
+        )
         if self.pairs is not None and self.pairs.clarity and {"main", "pair"} <= set(slots):
             penalty += self.pairs.clarity * _overlap(values, lookups)
         return total, penalty

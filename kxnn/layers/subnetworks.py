@@ -11,7 +11,9 @@ from kxnn.layers import grids
 from kxnn.layers.grids import Slots, pick
 from kxnn.layers.hidden import add_filled
 from kxnn.layers.knot_networks import KnotNetworks, layout
-from kxnn.maths.axes import Axis, padded
+from kxnn.maths.axes import Array, Axis, padded
+from kxnn.maths.shapes import SIGNS
+from kxnn.names import check_choice, check_count
 
 REACH = 4.0
 """A grid for real inputs spans this many standard deviations on each side of their mean."""
@@ -33,6 +35,8 @@ class Subnetworks(KnotNetworks):
             are real numbers, and the grid follows their mean and spread during training. Beyond
             four standard deviations a curve keeps its end value.
         knots: The size of the grid for real inputs.
+        monotone: "increasing" or "decreasing" for every network, or a list with one of those
+            or None for each. It holds by construction, on the whole line.
         outputs: If given, the result is (rows, columns, outputs).
         smoothness: Weight of the roughness penalty, Σ mean(h''²), on a grid of length 1.
         seed: Seed of the first weights.
@@ -45,6 +49,7 @@ class Subnetworks(KnotNetworks):
         *,
         axes: Sequence[Axis | dict[str, Any]] | None = None,
         knots: int = 64,
+        monotone: str | Sequence[str | None] | None = None,
         outputs: int | None = None,
         smoothness: float = 0.0,
         seed: int | None = None,
@@ -52,7 +57,8 @@ class Subnetworks(KnotNetworks):
     ) -> None:
         super().__init__(hidden_units, activation, outputs, smoothness, seed, **kwargs)
         self.axes = None if axes is None else tuple(map(Axis.of, axes))
-        self.knots = knots
+        check_count("knots", knots, 2)
+        self.knots, self.monotone = knots, monotone
 
     def build(self, input_shape: tuple[int, ...]) -> None:
         columns = input_shape[-1]
@@ -62,8 +68,12 @@ class Subnetworks(KnotNetworks):
         self._steps, self._coordinates = layout(axes)
         mass = padded([axis.mass for axis in axes])
         self.build_networks(mass, 1, np.random.default_rng(self.seed))
+        self._rising = _signs(self.monotone, columns, "monotone", ("increasing", "decreasing"))
         if self.axes is None:
-            self.span = add_filled(self, "span", np.tile([-REACH, REACH], (columns, 1)))
+            # The search among knots needs a width that is a power of two.
+            self._even = np.arange(2 ** (self.knots - 1).bit_length()) * 2 / (self.knots - 1) - 1
+            self.grid = add_filled(self, "grid", np.tile(REACH * self._even, (columns, 1)))
+            self.counts = add_filled(self, "counts", np.full(columns, self.knots))
             self.batches = add_filled(self, "batches", np.zeros(()))
 
     def steps(self, slots: Slots) -> list[Tensor]:
@@ -76,28 +86,50 @@ class Subnetworks(KnotNetworks):
         if self.axes is None:
             if training and self.trainable:
                 self.follow(ops.stop_gradient(inputs))
-            inputs = locate(inputs, self.span, self.knots)
+            inputs = grids.locate(inputs, self.grid, self.counts)
         tables = self.tables()
         return self.finish_call(tables, grids.interpolate(tables, [inputs]))
 
-    def follow(self, inputs: Tensor) -> None:
-        """Move the grid and its mass toward a batch of real inputs, as batch normalisation does."""
+    def follow(self, inputs: Tensor, momentum: float = MOMENTUM) -> Tensor:
+        """Move the grid and its mass toward a batch of real inputs, and return the batch's mass."""
         self.batches.assign_add(1.0)
-        share = ops.maximum(1 / self.batches, 1 - MOMENTUM)
+        share = ops.maximum(1 / self.batches, 1 - momentum)
         mean, variance = ops.moments(inputs, axes=[0])
-        reach = REACH * ops.sqrt(variance) + 1e-6
-        span = ops.stack([mean - reach, mean + reach], axis=1)
-        self.span.assign_add(share * (span - self.span))
-        positions = locate(inputs, self.span, self.knots)[..., None]
-        hats = ops.relu(1 - ops.abs(positions - np.arange(self.knots, dtype="float32")))
-        self.mass.assign_add(share * (ops.mean(hats, axis=0) - self.mass))
+        reach = REACH * ops.sqrt(variance) + 1e-4 * ops.abs(mean) + 1e-20
+        grid = mean[:, None] + reach[:, None] * self._even.astype("float32")
+        self.grid.assign((1 - share) * self.grid + share * grid)
+        mass = grids.knot_mass(grids.locate(inputs, self.grid, self.counts), self.knots)
+        self.mass.assign_add(share * (mass - self.mass))
+        return mass
+
+    def constrain(self, tables: Tensor, slots: Slots) -> Tensor:
+        if not self._rising.any():
+            return tables
+        ordered = pick(self._steps > 0, slots)[..., None]
+        signs = pick(self._rising, slots)[:, None, None]
+        # Reflecting a wrong rise, where clipping would zero it, leaves no network without gradient.
+        wrong = ops.relu(-signs * ops.diff(tables, axis=1)) * ops.cast(ordered[:, 1:], "float32")
+        mended = 2 * signs * grids.running_sum(ops.pad(wrong, [[0, 0], [1, 0], [0, 0]]))
+        return ops.where(ordered, tables + mended, tables)
+
+    def signs(self, tables: Array, mass: Array) -> Array | float:
+        if not self._rising.any():
+            return 1.0
+        trends = np.sum(
+            (mass * np.arange(mass.shape[1]))[..., None] * tables, axis=1, keepdims=True
+        )
+        return np.where(trends * self._rising[0] < 0, -1.0, 1.0)
 
     def get_config(self) -> dict[str, Any]:
         axes = None if self.axes is None else [axis.get_config() for axis in self.axes]
-        return super().get_config() | {"axes": axes, "knots": self.knots}
+        return super().get_config() | {"axes": axes, "knots": self.knots, "monotone": self.monotone}
 
 
-def locate(inputs: Tensor, span: Tensor, knots: int) -> Tensor:
-    """The positions of (rows, terms) real inputs on even grids with the (terms, 2) `span`."""
-    low, high = span[:, 0], span[:, 1]
-    return ops.clip((inputs - low) / (high - low), 0.0, 1.0) * (knots - 1)
+def _signs(shapes: Any, columns: int, argument: str, known: Sequence[str]) -> Array:
+    """+1, -1 or 0 for each column, from one shape for all or a list of them."""
+    shapes = [shapes] * columns if shapes is None or isinstance(shapes, str) else list(shapes)
+    if len(shapes) != columns:
+        raise ValueError(f"{argument} needs one entry for each of {columns} columns: got {shapes}.")
+    for shape in set(shapes) - {None}:
+        check_choice(argument, shape, known)
+    return np.array([SIGNS.get(shape, 0) for shape in shapes], "float32")

@@ -1,7 +1,7 @@
 """A model's terms of one kind: their subnetworks, their scales, and what each depends on."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, ClassVar, NamedTuple, TypeAlias
 
@@ -19,6 +19,7 @@ from kxnn.layers.knot_networks import KnotNetworks
 from kxnn.layers.pair_subnetworks import PairSubnetworks
 from kxnn.layers.subnetworks import Subnetworks
 from kxnn.maths.axes import Array, Axis, interpolation
+from kxnn.maths.shapes import Requirement
 
 Lookup: TypeAlias = dict[str, Tensor]
 """All that scoring rows needs of a group's weights. Its "tables" are scaled by β."""
@@ -36,6 +37,8 @@ class Terms(keras.Layer, ABC):
     """Terms of one kind. Which of them are kept lives in weights, so any checkpoint is whole."""
 
     kind: ClassVar[str]
+    degrees: float | None = None
+    """Degrees of freedom that the user fixed for the Newton start."""
 
     def __init__(
         self, axes: Sequence[Axis], networks: KnotNetworks, inputs: int, l1: float
@@ -48,7 +51,6 @@ class Terms(keras.Layer, ABC):
         self.combination.build(networks.compute_output_shape((None, inputs)))
         self.spread = add_filled(self, "spread", np.ones(self.combination.kernel.shape))
         """A term's standard deviation over rows, divided by the one over knots, which is |β|."""
-        self.built = True
 
     @abstractmethod
     def features(self, slots: Array) -> list[tuple[int, ...]]:
@@ -70,13 +72,24 @@ class Terms(keras.Layer, ABC):
     def look_up(self, lookup: Lookup, positions: Tensor) -> Tensor:
         """The terms' (rows, terms, outputs) contributions. It reads no weight."""
 
-    def tabulate(self, slots: Slots) -> Lookup:
+    def tabulate(self, slots: Slots, mass: Tensor = None) -> Lookup:
         """Run the subnetworks on their knots."""
-        shapes, scales = self.networks.tables(slots), self.combination.scales(slots)
+        shapes, scales = self.networks.tables(slots, mass), self.combination.scales(slots)
         spread_out = (slice(None), *[None] * (len(shapes.shape) - 2))
         return {"shapes": shapes, "tables": shapes * scales[spread_out]} | self.indices(slots)
 
-    def penalty(self, lookup: Lookup, slots: Slots) -> Tensor:
+    def tabulate_batch(self, slots: Slots, positions: Tensor, trains: Collection[str]) -> Lookup:
+        """`tabulate`, in a training step of a phase that `trains` these things."""
+        return self.tabulate(slots)
+
+    def trained_weights(self, trains: Collection[str]) -> list[Tensor]:
+        return self.trainable_weights
+
+    def requirements(self, tables: Mapping[Term, Array]) -> list[Requirement]:
+        """The shapes that these terms must keep, given one output's flattened tables."""
+        return []
+
+    def penalty(self, lookup: Lookup, slots: Slots, trains: Collection[str]) -> Tensor:
         """The roughness and sparsity penalties."""
         return self.networks.penalty(lookup["shapes"], slots) + self.combination.penalty()
 
@@ -116,14 +129,22 @@ class Terms(keras.Layer, ABC):
 
 
 class MainEffects(Terms):
-    """A curve, or a table of levels, for each column."""
+    """A curve, or a table of levels, for each column.
+
+    A `flat` column has no curve, only effects for its blanks and special codes.
+    """
 
     kind = "main"
 
-    def __init__(self, axes: Sequence[Axis], l1: float = 0.0, **network: Any) -> None:
-        super().__init__(axes, Subnetworks(axes=axes, name="networks", **network), len(axes), l1)
-        self.candidates = np.flatnonzero([axis.size > 1 for axis in axes])
+    def __init__(self, axes: Sequence[Axis], flat: Collection[int] = (), **network: Any) -> None:
+        own = [axis.flattened() if index in flat else axis for index, axis in enumerate(axes)]
+        super().__init__(own, Subnetworks(axes=own, name="networks", **network), len(axes), l1=0.0)
+        self.skipped = np.array(
+            [a.size - b.size for a, b in zip(axes, own, strict=True)], "float32"
+        )
+        self.candidates = np.flatnonzero([axis.size > 1 for axis in own])
         self.set_kept(np.setdiff1d(np.arange(len(axes)), self.candidates), False)
+        self.built = True
 
     def features(self, slots: Array) -> list[tuple[int, ...]]:
         return [(slot,) for slot in slots.tolist()]
@@ -132,13 +153,19 @@ class MainEffects(Terms):
         return [self.axes[term.slot]]
 
     def locate(self, term: Term, positions: Array) -> list[Array]:
-        return [positions[:, term.slot]]
+        own = positions[:, term.slot]
+        return [np.maximum(own - self.skipped[term.slot], np.minimum(own, 0))]
 
     def indices(self, slots: Slots) -> Lookup:
         return {"columns": pick(np.arange(len(self.axes), dtype="int32"), slots)}
 
     def look_up(self, lookup: Lookup, positions: Tensor) -> Tensor:
-        return grids.interpolate(lookup["tables"], [ops.take(positions, lookup["columns"], axis=1)])
+        own = ops.take(positions, lookup["columns"], axis=1)
+        if self.skipped.any():
+            own = ops.maximum(
+                own - ops.take(self.skipped, lookup["columns"]), ops.minimum(own, 0.0)
+            )
+        return grids.interpolate(lookup["tables"], [own])
 
 
 @dataclass(frozen=True)
@@ -163,6 +190,7 @@ class Pairs(Terms):
         super().__init__(axes, networks, len(axes), l1=0.0)
         self.rules, self.clarity = rules, clarity
         self.set_kept(np.arange(capacity), False)
+        self.built = True
 
     def room(self) -> int:
         return int(np.sum(self.combination.mask.numpy() == 0))

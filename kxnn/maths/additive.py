@@ -45,18 +45,16 @@ class AdditiveFit:
         are correlated, so conjugate gradients then solve for all terms at once.
         """
         smoothers = list(self.smoothers.values())
-        start = self._coefficients()
+        start = self.coefficients()
         for smoother in smoothers:
             gradient = gradient - weights * smoother.update(gradient, weights)
 
-        precision = self._precision()
-        swept = self._coefficients()
+        precision = self.precision()
+        swept = self.coefficients()
         end = swept + self._joint_step(gradient, weights, precision, swept)
 
         def objective(coefficients: Array) -> tuple[float, Array]:
-            self.intercept = coefficients[0]
-            for smoother, part in zip(smoothers, self._split(coefficients), strict=True):
-                smoother.set_coefficients(part)
+            self.set_coefficients(coefficients)
             eta = self.eta()
             return loss(eta) + precision @ coefficients**2 / 2, eta
 
@@ -69,34 +67,41 @@ class AdditiveFit:
 
     def reweighted(self, gradient: Array, weights: Array) -> tuple[float, dict[Any, Array]]:
         """The intercept and tables one Newton step away under other weights, priors unchanged."""
-        at = self._coefficients()
-        end = at + self._joint_step(gradient, weights, self._precision(), at)
-        parts = zip(self.smoothers.items(), self._split(end), strict=True)
+        at = self.coefficients()
+        end = at + self._joint_step(gradient, weights, self.precision(), at)
+        parts = zip(self.smoothers.items(), self.split(end), strict=True)
         return end[0], {key: smoother.spectrum.basis @ part for (key, smoother), part in parts}
 
-    def _precision(self) -> Array:
+    def precision(self) -> Array:
         return np.concatenate([[0.0], *(each.precision for each in self.smoothers.values())])
 
-    def _coefficients(self) -> Array:
+    def coefficients(self) -> Array:
         return np.concatenate(
             [[self.intercept], *(s.coefficients for s in self.smoothers.values())]
         )
 
-    def _split(self, coefficients: Array) -> list[Array]:
+    def set_coefficients(self, coefficients: Array) -> None:
+        self.intercept = coefficients[0]
+        for smoother, part in zip(self.smoothers.values(), self.split(coefficients), strict=True):
+            smoother.set_coefficients(part)
+
+    def project(self, rows: Array) -> Array:
+        """A vector over rows as a vector over coefficients."""
+        return np.concatenate([[rows.sum()], *(s.project(rows) for s in self.smoothers.values())])
+
+    def split(self, coefficients: Array) -> list[Array]:
+        """Each smoother's part of a vector over coefficients, which starts with the intercept."""
         sizes = [len(each.coefficients) for each in self.smoothers.values()]
         return np.split(coefficients, np.cumsum([1, *sizes]))[1:-1]
 
     def _joint_step(self, gradient: Array, weights: Array, precision: Array, at: Array) -> Array:
         smoothers = list(self.smoothers.values())
 
-        def project(rows: Array) -> Array:
-            return np.concatenate([[rows.sum()], *(each.project(rows) for each in smoothers)])
-
         def curvature(direction: Array) -> Array:
             eta = np.full(self.rows, direction[0])
-            for smoother, part in zip(smoothers, self._split(direction), strict=True):
+            for smoother, part in zip(smoothers, self.split(direction), strict=True):
                 eta += smoother.expand(part)
-            return project(weights * eta) + precision * direction
+            return self.project(weights * eta) + precision * direction
 
         # Each term's own block is diagonal, which makes the preconditioner exact within terms.
         scale = np.sqrt(
@@ -105,5 +110,5 @@ class AdditiveFit:
         operator = LinearOperator(
             (len(at), len(at)), lambda v: scale * curvature(scale * v), dtype=float
         )
-        target = scale * (project(gradient) - precision * at)
+        target = scale * (self.project(gradient) - precision * at)
         return scale * cg(operator, target, rtol=0.02, atol=0.1, maxiter=JOINT_ITERATIONS)[0]

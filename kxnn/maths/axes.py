@@ -48,6 +48,11 @@ class Axis:
         mass = interpolation([self.coarse], [size]).T @ self.mass
         return Axis(self.ranks[kept], self.standard[kept], mass, np.arange(size, dtype=float))
 
+    def flattened(self) -> "Axis":
+        """This axis with all its knots as one slot."""
+        mass = np.append(self.mass[: self.knots].sum(), self.mass[self.knots :])
+        return Axis(np.zeros(0), np.zeros(0), mass, np.arange(len(mass), dtype=float))
+
     def coarsen(self, positions: Array) -> Array:
         """Positions on this axis as positions on `coarsened`."""
         return np.interp(positions, np.arange(self.size), self.coarse, left=UNSEEN)

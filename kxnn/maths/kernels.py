@@ -7,7 +7,7 @@ import numpy as np
 
 from kxnn.maths.axes import Array, Axis
 
-SMOOTH_WAVES = 16
+SMOOTH_WAVES, POLYNOMIALS = 16, 10
 NUGGET = 0.1
 """A rough curve's own deviation at each knot, which lets single values stand out."""
 BLUR = 0.05
@@ -68,7 +68,7 @@ def _curve_factors(axis: Axis) -> list[Array]:
         return [_with_unordered(axis, walk)]
     # The values' own scale serves straight lines; ranks serve skewed features.
     rough = np.linalg.cholesky(walk @ walk.T + NUGGET**2 * np.eye(axis.knots))
-    curves = [rough, _waves(axis.standard), _waves(axis.ranks)]
+    curves = [rough, _waves(axis.standard), _waves(axis.ranks), _polynomials(axis.standard)]
     return [_with_unordered(axis, curve) for curve in curves]
 
 
@@ -80,11 +80,24 @@ def _random_walk(axis: Axis) -> Array:
 
 def _waves(coordinates: Array) -> Array:
     """A straight line, plus cosines that fall off as under a cubic spline's penalty."""
-    unit = (coordinates - coordinates[0]) / max(np.ptp(coordinates), 1e-12)
+    unit = _unit(coordinates)
     frequencies = np.arange(1, min(SMOOTH_WAVES, len(unit)) + 1)
     return np.column_stack(
         [unit, 0.5 * np.cos(np.pi * np.outer(unit, frequencies)) / frequencies**2]
     )
+
+
+def _polynomials(coordinates: Array) -> Array:
+    """Legendre polynomials that fall off geometrically, as those of an analytic function do."""
+    degrees = np.arange(1, min(POLYNOMIALS, len(coordinates) - 1) + 1)
+    return (
+        np.polynomial.legendre.legvander(2 * _unit(coordinates) - 1, degrees[-1])[:, 1:]
+        * 0.5**degrees
+    )
+
+
+def _unit(coordinates: Array) -> Array:
+    return (coordinates - coordinates[0]) / max(np.ptp(coordinates), 1e-12)
 
 
 def _with_unordered(axis: Axis, curve: Array) -> Array:

@@ -32,7 +32,11 @@ class Smoother:
     coefficients: Array
     shrinkage: Array
 
-    def __init__(self, design: sparse.csr_array, axes: Sequence[Axis]) -> None:
+    def __init__(
+        self, design: sparse.csr_array, axes: Sequence[Axis], degrees: float | None = None
+    ) -> None:
+        self.degrees = degrees
+        """Degrees of freedom that the user fixed."""
         self.design, self.transposed, self.axes = design, design.T, axes
         self.table = np.zeros(design.shape[1])
         self.evidence = 0.0
@@ -60,7 +64,9 @@ class Smoother:
 
         def candidate(factor: Array) -> tuple[float, Array, Spectrum]:
             spectrum = Spectrum.of(factor, gram)
-            return *spectrum.judge(totals @ spectrum.basis, MAX_VARIANCE * weights.sum()), spectrum
+            return *spectrum.judge(
+                totals @ spectrum.basis, MAX_VARIANCE * weights.sum(), self.degrees
+            ), spectrum
 
         factors = kernels.factors(self.axes, PAIR_RANKS[self.rung])
         candidates = list(map(candidate, factors))
@@ -92,7 +98,9 @@ class Smoother:
         self.gain = information / self.information
         root = np.sqrt(self.gain)
         scores = self.project(gradient) / root + root * self.coefficients
-        self.evidence, self.shrinkage = self.spectrum.judge(scores, MAX_VARIANCE * information)
+        self.evidence, self.shrinkage = self.spectrum.judge(
+            scores, MAX_VARIANCE * information, self.degrees
+        )
         step = self.shrinkage * scores / root - self.coefficients
         change = self.expand(step)
         # The basis is orthonormal only under the weights it was made for. Where those have

@@ -52,11 +52,18 @@ class Spectrum:
         heights = np.repeat(HEIGHTS, odds[0].size)
         return cls(basis, ratios / (1 + ratios), heights, log_weights.ravel())
 
-    def judge(self, scores: Array, max_height: float) -> tuple[float, Array]:
-        """The log Bayes factor against no effect, and the shrinkage averaged over the priors."""
-        allowed = max(np.searchsorted(self.heights, max_height), 1)
+    def judge(self, scores: Array, max_height: float, degrees: float | None) -> tuple[float, Array]:
+        """The log Bayes factor against no effect, and the shrinkage averaged over the priors.
+
+        With `degrees`, the shrinkage is that of the prior with the nearest degrees of freedom.
+        """
+        allowed = max(int(np.searchsorted(self.heights, max_height)), 1)
         shrinkages = self.shrinkages[:allowed]
         fits = self.log_weights[:allowed] + shrinkages @ scores**2 / 2
         posterior = np.exp(fits - fits.max())
         total = posterior.sum()
+        if degrees is not None:
+            posterior = total * (
+                np.arange(allowed) == np.abs(shrinkages.sum(axis=1) - degrees).argmin()
+            )
         return fits.max() + np.log(total), np.clip(posterior @ shrinkages / total, 1e-12, 1 - 1e-9)

@@ -3,7 +3,13 @@
 from kxnn.models.base import AdditiveModel
 from kxnn.models.gaminet import GAMINet
 from kxnn.models.gamnet import GAMNet
+from kxnn.models.xnn import XNN, ExNN
 
-MODELS: dict[str, type[AdditiveModel]] = {"gaminet": GAMINet, "gamnet": GAMNet}
+MODELS: dict[str, type[AdditiveModel]] = {
+    "gaminet": GAMINet,
+    "gamnet": GAMNet,
+    "xnn": XNN,
+    "exnn": ExNN,
+}
 
-__all__ = ["MODELS", "AdditiveModel", "GAMINet", "GAMNet"]
+__all__ = ["MODELS", "XNN", "AdditiveModel", "ExNN", "GAMINet", "GAMNet"]

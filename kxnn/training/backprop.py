@@ -18,8 +18,6 @@ XLA_STEPS = 400
 """A phase that has taken this many steps is long enough to repay XLA's compile time."""
 LEARNING_RATES = {"random": 1e-2, "trained": 2e-3, "solved": 3e-4}
 """The default optimizer's rate, by what the phase starts from."""
-PLATEAU = 3
-"""Epochs without a better loss after which the default optimizer's rate halves."""
 
 
 class Backprop(Solver):
@@ -42,7 +40,10 @@ class Backprop(Solver):
     def begin(self) -> None:
         self.slots = self.network.kept_slots()
         groups = [self.network.groups[kind] for kind in self.run.phase.trains if kind in self.slots]
-        self.variables = [self.network.intercept, *(v for g in groups for v in g.trainable_weights)]
+        self.variables = [
+            self.network.intercept,
+            *(v for g in groups for v in g.trained_weights(self.run.phase.trains)),
+        ]
         self.taken, self.best, self.waited = 0, np.inf, 0
         self.compiled: dict[bool, Callable[[Array], Tensor]] = {}
         if self.model.owns_optimizer:
@@ -73,7 +74,7 @@ class Backprop(Solver):
             min(self.best, monitored),
             (self.waited + 1) * (monitored >= self.best),
         )
-        if self.model.owns_optimizer and self.waited == PLATEAU:
+        if self.model.owns_optimizer and self.waited == self.run.phase.plateau:
             self.model.optimizer.learning_rate, self.waited = (
                 self.model.optimizer.learning_rate / 2,
                 0,

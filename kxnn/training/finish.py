@@ -24,7 +24,12 @@ def finish(run: Run, newton: Newton | None) -> None:
     has_own_loss = run.objective.custom is None
     if newton is not None and has_own_loss:
         newton.give_back(tables, intercept)
+    if network.is_constrained:
+        network.write(tables, intercept)
+        tables, intercept = network.read(), network.intercept.numpy().astype(float)
     purify(network, tables)
+    if network.ridges is not None:
+        network.ridges.orient(tables)
 
     positions = np.asfortranarray(rows.positions)
     shares = rows.weights.mean(axis=1) / rows.weights.mean(axis=1).sum()
@@ -44,10 +49,10 @@ def finish(run: Run, newton: Newton | None) -> None:
     for kind, group in network.groups.items():
         own = {term: deviation for term, deviation in deviations.items() if term.kind == kind}
         slots = np.array([term.slot for term in own], int)
-        scales = np.maximum(group.combination.kernel.numpy()[slots], 1e-30)
+        scales = np.maximum(np.abs(group.combination.kernel.numpy()[slots]), 1e-30)
         grids.put(group.spread, slots, np.reshape(list(own.values()), scales.shape) / scales)
 
-    used = np.array([fit.degrees_of_freedom() for fit in newton.fits]) if newton else 1.0
+    used = newton.fit.degrees_of_freedom() if newton else 1.0
     network.dispersion.assign(working(run.objective.family, rows, eta + shift, used).dispersion)
 
 

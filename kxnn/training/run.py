@@ -40,6 +40,8 @@ class Phase:
     """Whether Newton steps solve it, in place of the optimizer."""
     rounds: int = 1
     """It repeats up to this often, for as long as some of the terms that it adds are kept."""
+    plateau: int = 3
+    """Epochs without a better loss after which the default optimizer's rate halves."""
 
 
 class Solver(ABC):

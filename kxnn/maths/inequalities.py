@@ -1,0 +1,37 @@
+"""The best coefficients under linear inequalities, in the posterior's metric."""
+
+from collections.abc import Callable
+
+import numpy as np
+from scipy.optimize import nnls
+
+from kxnn.maths.axes import Array
+from kxnn.maths.posterior import Posterior
+
+MOST_ROUNDS = 40
+
+
+def project(posterior: Posterior, start: Array, violated: Callable[[Array], Array]) -> Array:
+    """The coefficients c nearest to `start` that break no constraint aᵀc ≥ 0.
+
+    There can be too many constraints to list, so `violated` gives the (coefficients, count)
+    columns a of the worst ones at a point. They are added until none is left.
+    """
+    current, active = start, np.zeros((len(start), 0))
+    margins = np.zeros(0)
+    for _ in range(MOST_ROUNDS):
+        cuts = violated(current)
+        if not cuts.shape[1]:
+            break
+        whitened = posterior.whiten(cuts)
+        lengths = np.linalg.norm(whitened, axis=0) + 1e-300
+        active = np.column_stack([active, whitened / lengths])
+        margins = np.concatenate([margins, start @ cuts / lengths])
+        # The dual, min ½ λᵀ(AᵀA)λ + marginsᵀλ over λ ≥ 0, as non-negative least squares.
+        factor = np.linalg.cholesky(active.T @ active + 1e-9 * np.eye(len(margins)))
+        multipliers = nnls(factor.T, -np.linalg.solve(factor, margins), maxiter=50 * len(margins))[
+            0
+        ]
+        current = start + posterior.whiten(active @ multipliers[:, None], transposed=True)[:, 0]
+        active, margins = active[:, multipliers > 0], margins[multipliers > 0]
+    return current

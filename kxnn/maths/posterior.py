@@ -1,0 +1,61 @@
+"""The joint Gaussian posterior of an additive fit's coefficients."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+from scipy import linalg
+
+from kxnn.maths.additive import AdditiveFit
+from kxnn.maths.axes import Array
+
+MOST_JOINT, LEAST_SHRINKAGE = 800, 0.02
+"""The components that the data determine are treated jointly, and the rest as independent."""
+ROWS_PER_BLOCK = 4096
+
+
+class Posterior:
+    """The Hessian H = R Rᵀ of the penalised loss, in the fit's coefficients.
+
+    `extra` gives more columns for a slice of rows. `profiled` is then their information, with
+    the fit's coefficients free to follow.
+    """
+
+    def __init__(
+        self, fit: AdditiveFit, weights: Array, extra: Callable[[slice], Array] | None = None
+    ) -> None:
+        self.fit = fit
+        smoothers, precision = list(fit.smoothers.values()), fit.precision()
+        shrinkage = np.concatenate([[1.0], *(each.shrinkage for each in smoothers)])
+        gains = np.concatenate(
+            [[weights.sum()], *(np.full(len(s.shrinkage), s.gain) for s in smoothers)]
+        )
+        self.roots = np.sqrt(gains + precision)
+        joint = np.argsort(-shrinkage, kind="stable")[:MOST_JOINT]
+        self.joint = np.sort(joint[shrinkage[joint] > LEAST_SHRINKAGE])
+
+        chosen = fit.split(np.isin(np.arange(len(precision)), self.joint))
+        bases = [s.spectrum.basis[:, part] for s, part in zip(smoothers, chosen, strict=True)]
+        gram: Any = 0.0
+        for start in range(0, fit.rows, ROWS_PER_BLOCK):
+            rows = slice(start, start + ROWS_PER_BLOCK)
+            roots = np.sqrt(weights[rows, None]).astype("float32")
+            columns = [s.design[rows] @ basis for s, basis in zip(smoothers, bases, strict=True)]
+            columns = [np.ones_like(roots), *columns, *([extra(rows)] if extra else [])]
+            block = np.concatenate(columns, axis=1, dtype="float32")
+            block *= roots
+            gram = gram + (block.T @ block).astype(float)
+        own = len(self.joint)
+        # The jitter covers float32's rounding where features are collinear.
+        diagonal = precision[self.joint] + 3e-6 * np.diag(gram)[:own]
+        self.factor = np.linalg.cholesky(gram[:own, :own] + np.diag(diagonal))
+        shared = linalg.solve_triangular(self.factor, gram[:own, own:], lower=True)
+        self.profiled = gram[own:, own:] - shared.T @ shared
+
+    def whiten(self, vectors: Array, transposed: bool = False) -> Array:
+        """R⁻¹ or R⁻ᵀ times a (coefficients, count) matrix. The covariance is R⁻ᵀ R⁻¹."""
+        result = vectors / self.roots[:, None]
+        result[self.joint] = linalg.solve_triangular(
+            self.factor, vectors[self.joint], lower=True, trans=int(transposed), check_finite=False
+        )
+        return result

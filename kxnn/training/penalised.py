@@ -1,0 +1,95 @@
+"""A sum of smoothers, fitted to rows under a family's likelihood."""
+
+from collections.abc import Sequence
+from functools import partial
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+
+from kxnn.families import Family
+from kxnn.maths.additive import AdditiveFit
+from kxnn.maths.axes import Array, Axis
+from kxnn.maths.smoother import Smoother
+from kxnn.training.rows import Rows
+from kxnn.training.working import Working, working
+
+
+class PenalisedFit:
+    """One `AdditiveFit` per output. They share their terms, each under a key."""
+
+    def __init__(self, family: Family, rows: Rows, intercept: Array) -> None:
+        self.family, self.rows = family, rows
+        self.outputs = [AdditiveFit(len(rows), float(each)) for each in intercept]
+        self.offset = np.broadcast_to(rows.offset, (len(rows), len(intercept)))
+        self.refresh()
+
+    @property
+    def keys(self) -> list[Any]:
+        return list(self.outputs[0].smoothers)
+
+    def add(
+        self,
+        key: Any,
+        design: sparse.csr_array,
+        axes: Sequence[Axis],
+        table: Array | None = None,
+        degrees: float | None = None,
+    ) -> None:
+        """Add a term, from zero or from a (cells, outputs) table. Then call `refresh`."""
+        for output, fit in enumerate(self.outputs):
+            fit.smoothers[key] = Smoother(design, axes, degrees)
+            if table is not None:
+                fit.smoothers[key].table = table[:, output]
+
+    def remove(self, key: Any) -> None:
+        for fit in self.outputs:
+            del fit.smoothers[key]
+
+    def refresh(self) -> None:
+        self.eta = self.offset + np.stack([fit.eta() for fit in self.outputs], axis=1)
+
+    def table(self, key: Any) -> Array:
+        return np.stack([fit.smoothers[key].table for fit in self.outputs], axis=1)
+
+    def intercept(self) -> Array:
+        return np.array([fit.intercept for fit in self.outputs])
+
+    def evidence(self, key: Any) -> float:
+        return sum(fit.smoothers[key].evidence for fit in self.outputs)
+
+    def degrees_of_freedom(self) -> Array:
+        return np.array([fit.degrees_of_freedom() for fit in self.outputs])
+
+    def problem(self) -> Working:
+        return working(self.family, self.rows, self.eta, self.degrees_of_freedom())
+
+    def nats(self, eta: Array, dispersion: Array) -> float:
+        """The negative log likelihood at η."""
+        losses = np.asarray(self.family.loss(self.rows.y, eta)) * self.rows.weights
+        return self.family.nats_per_loss * np.sum(
+            losses.sum(axis=0) / dispersion[: losses.shape[1]]
+        )
+
+    def solve(self, most_steps: int) -> None:
+        """Take Newton steps, one output at a time, until η has settled."""
+        for step in range(most_steps):
+            gain = 0.0
+            for output, fit in enumerate(self.outputs):
+                gradient, weights, dispersion = self.problem()
+                if fit.choose_bases(gradient[:, output], weights[:, output]):
+                    self.eta[:, output] = fit.eta() + self.offset[:, output]
+                    gradient, weights, dispersion = self.problem()
+                loss = partial(self._nats_with, output, dispersion)
+                eta = (
+                    fit.step(gradient[:, output], weights[:, output], loss) + self.offset[:, output]
+                )
+                gain += weights[:, output] @ (eta - self.eta[:, output]) ** 2 / 2
+                self.eta[:, output] = eta
+            if step and gain < max(0.5, 2e-5 * len(self.rows)):
+                break
+
+    def _nats_with(self, output: int, dispersion: Array, column: Array) -> float:
+        trial = self.eta.copy()
+        trial[:, output] = column + self.offset[:, output]
+        return self.nats(trial, dispersion)
