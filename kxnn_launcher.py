@@ -13,7 +13,14 @@ from pathlib import Path
 
 __version__ = "0.1.0"
 
-MODELS = ("gaminet", "gamnet", "xnn", "exnn")
+MODELS = ("gaminet", "gamnet", "nam", "xnn", "exnn", "ebm")
+
+
+def assignment(text: str) -> tuple[str, str]:
+    name, equals, value = text.rpartition("=")
+    if not equals:
+        raise argparse.ArgumentTypeError(f"expected NAME=VALUE, got {text!r}")
+    return name, value
 
 
 def make_parser() -> argparse.ArgumentParser:
@@ -35,6 +42,18 @@ def make_parser() -> argparse.ArgumentParser:
         ("--drop", "a column that is no feature"),
     ]:
         fit.add_argument(option, help=f"{meaning} (repeatable)", **columns)  # type: ignore[arg-type]
+    fit.add_argument(
+        "--tweedie-power", type=float, metavar="P", help="between 1 and 2 (default: 1.5)"
+    )
+    fit.add_argument("--exposure", metavar="COL", help="a column that multiplies the mean")
+    fit.add_argument(
+        "--class-weight",
+        action="append",
+        default=[],
+        type=assignment,
+        metavar="LABEL=WEIGHT",
+        help="(repeatable)",
+    )
     fit.add_argument("--weight", metavar="COL", help="a column of sample weights")
     fit.add_argument(
         "--offset", metavar="COL", help="a column that is added to the linear predictor"

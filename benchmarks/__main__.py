@@ -3,7 +3,7 @@
 import argparse
 from pathlib import Path
 
-from benchmarks import gaminet, ridges
+from benchmarks import gaminet, likelihoods, ridges
 
 SUITES = {
     "tuned": gaminet.tuned,
@@ -12,6 +12,9 @@ SUITES = {
     "recovery": gaminet.recovery,
     "directions": ridges.simulations,
     "ridges": ridges.real,
+    "nam": likelihoods.nam,
+    "amounts": likelihoods.amounts,
+    "bands": likelihoods.bands,
 }
 
 parser = argparse.ArgumentParser(prog="python -m benchmarks", description=__doc__)

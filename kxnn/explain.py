@@ -13,6 +13,7 @@ from kxnn.schema import Column
 from kxnn.schema.column import POOLED
 from kxnn.scoring import Scorer
 
+Z_95 = 1.959964
 INTERCEPT, OFFSET = "intercept", "offset"
 
 
@@ -62,7 +63,15 @@ def contribution_table(scorer: Scorer, frame: pd.DataFrame, offset: Array | None
     shape = (len(frame), scorer.target.outputs)
     columns = np.stack([np.broadcast_to(each, shape) for each in leading.values()], axis=1)
     table = np.concatenate([columns, values], axis=1)
-    return pd.DataFrame(table[..., 0], index=frame.index, columns=[*leading, *names], copy=False)
+    index = frame.index
+    if shape[1] > 1:
+        rows = (
+            index.to_flat_index().repeat(shape[1]),
+            np.tile(scorer.target.output_names, len(frame)),
+        )
+        index = pd.MultiIndex.from_arrays(rows, names=[index.name, "output"])
+    table = table.swapaxes(1, 2).reshape(len(index), table.shape[1])
+    return pd.DataFrame(table, index=index, columns=[*leading, *names], copy=False)
 
 
 def find_term(scorer: Scorer, wanted: str | Sequence[str]) -> tuple[Term, bool]:
@@ -89,16 +98,37 @@ def effect_table(scorer: Scorer, wanted: str | Sequence[str]) -> pd.DataFrame:
     cells = np.indices([len(side) for side in sides.values()]).reshape(len(sides), -1)
     table = pd.DataFrame(
         {
-            unused(name, ("effect", "lower", "upper")): side.iloc[index].reset_index(drop=True)
+            unused(name, ("effect", "lower", "upper", "output")): side.iloc[index].reset_index(
+                drop=True
+            )
             for (name, side), index in zip(sides.items(), cells, strict=True)
         }
     )
-    values = np.zeros((len(table), scorer.target.outputs))
+    values = errors = np.zeros((len(table), scorer.target.outputs))
     if is_kept:
-        values = scorer.network.read()[term].reshape(-1, values.shape[1]) * scorer.target.scale
-        # The knots of a column without a curve share one slot.
-        values = np.pad(values, [(len(table) - len(values), 0), (0, 0)], mode="edge")
-    return table.assign(effect=values[:, 0])
+        values, errors = term_values(scorer, term)
+    reach = Z_95 * errors if errors.any() else np.full_like(errors, np.nan)
+    parts = [
+        table.assign(effect=effect, lower=effect - half, upper=effect + half)
+        for effect, half in zip(values.T, reach.T, strict=True)
+    ]
+    if len(parts) == 1:
+        return parts[0]
+    labelled = zip(parts, scorer.target.output_names, strict=True)
+    return pd.concat([part.assign(output=name) for part, name in labelled], ignore_index=True)
+
+
+def term_values(scorer: Scorer, term: Term) -> tuple[Array, Array]:
+    """A kept term's (cells, outputs) effect and standard error, on the slots of `grid_values`."""
+    group = scorer.network.groups[term.kind]
+    table = scorer.lookups[term.kind]["tables"][group.kept().index(term)]
+    # The knots of a column without a curve share one slot.
+    shared = int(scorer.network.mains.skipped[term.slot]) if term.kind == "main" else 0
+    effect, error = (
+        np.pad(each[group.cells(term)].reshape(-1, each.shape[-1]), [(shared, 0), (0, 0)], "edge")
+        for each in (table, group.errors.numpy()[term.slot])
+    )
+    return effect * np.array(scorer.target.scale), error * np.array(scorer.target.scale)
 
 
 def grid_values(scorer: Scorer, term: Term) -> dict[str, pd.Series]:

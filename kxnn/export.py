@@ -55,6 +55,7 @@ def export_saved_model(scorer: Scorer, path: str | os.PathLike[str]) -> None:
         "inputs": [{"column": n, "input": aliases[n], "dtype": dtypes[n]} for n in dtypes],
         "family": scorer.target.family.name,
         "classes": scorer.target.classes,
+        "outputs": [scorer.target.describe(each) for each in range(scorer.target.outputs)],
         "intercept": scorer.intercept.tolist(),
         "terms": names,
     }

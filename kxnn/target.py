@@ -12,11 +12,14 @@ from keras import ops
 from kxnn import families
 from kxnn.families import Family, Tensor
 from kxnn.maths.axes import Array
-from kxnn.names import suggestion
-from kxnn.schema import as_vector
+from kxnn.names import check_choice, suggestion
+from kxnn.schema import as_frame, as_vector
 from kxnn.schema import cells as read
+from kxnn.schema.frames import check_unique
 
 THE_TARGET = "the target"
+MAX_OUTPUTS = 100
+"""The most classes, or tasks."""
 
 
 @dataclass(frozen=True)
@@ -34,6 +37,22 @@ class Target:
     scale: tuple[float, ...] = (1.0,)
     shifts: tuple[tuple[str, str | None], ...] = ()
     """Which of "exposure" and "offset" the fit had, each with its column if one was named."""
+    tasks: tuple["Target", ...] = ()
+    """The single targets of a multitask model."""
+
+    @property
+    def output_names(self) -> list[str]:
+        if self.tasks:
+            return [task.name for task in self.tasks]
+        return list(self.classes) if self.outputs > 1 else [self.name]
+
+    def describe(self, output: int = 0) -> str:
+        """What an output predicts, in words."""
+        if self.tasks:
+            return self.tasks[output].describe()
+        if not self.classes:
+            return self.name
+        return f"P({self.name} = {self.classes[output if self.outputs > 1 else -1]})"
 
     @property
     def outputs(self) -> int:
@@ -52,7 +71,18 @@ class Target:
         return values[..., 0] if self.outputs == 1 else values
 
     def read(self, y: Any, frame: pd.DataFrame) -> Array:
-        """The target as (rows, outputs) float64, in standard units."""
+        """The target as (rows, outputs) float64, in standard units. A task's blanks are NaN."""
+        if not self.tasks:
+            return self._read_one(y, frame)
+        table = as_labels(y, frame)
+        values = np.full((len(frame), self.outputs), np.nan)
+        for output, task in enumerate(self.tasks):
+            check_choice("task", task.name, getattr(table, "columns", ()))
+            known = table[task.name].notna().to_numpy()
+            values[known, output] = task.read(table[task.name][known], frame[known])[:, 0]
+        return values
+
+    def _read_one(self, y: Any, frame: pd.DataFrame) -> Array:
         cells = as_vector(y, THE_TARGET, frame)
         if self.classes:
             codes, texts = read.distinct_texts(cells, THE_TARGET)
@@ -66,7 +96,12 @@ class Target:
             frame,
             f"With the {self.family.name} family, the target must be {self.family.support}",
         )
+        if self.outputs > 1:
+            return np.eye(self.outputs)[values.astype(int)]
         return (values[:, None] - self.center) / self.scale
+
+    def class_numbers(self, y: Array) -> Array:
+        return y.argmax(axis=1) if self.outputs > 1 else y[:, 0].astype(int)
 
     def class_index(self, label: Any) -> int:
         """A label's place among the classes: 1, 1.0, "1" and True are the same label."""
@@ -89,7 +124,7 @@ class Target:
             by_class[label if is_index else self.class_index(label)] = weight
         if not (np.isfinite(by_class) & (by_class > 0)).all():
             raise ValueError(f"Class weights must be positive: got {dict(class_weight)}.")
-        return by_class[y[:, 0].astype(int)]
+        return by_class[self.class_numbers(y)]
 
     def read_shifts(self, frame: pd.DataFrame, **given: Any) -> dict[str, Array]:
         """Those of `exposure` and `offset` that apply, as vectors. Text names a column."""
@@ -113,18 +148,22 @@ class Target:
 
     def get_config(self) -> dict[str, Any]:
         config = {field.name: getattr(self, field.name) for field in fields(self)}
-        return keras.saving.serialize_keras_object(config)
+        tasks = [task.get_config() for task in config.pop("tasks")]
+        return keras.saving.serialize_keras_object(config) | {"tasks": tasks}
 
     @classmethod
     def from_config(cls, config: dict[str, Any]) -> "Target":
-        return cls(**keras.saving.deserialize_keras_object(config))
+        own = keras.saving.deserialize_keras_object(config | {"tasks": None})
+        return cls(**own | {"tasks": tuple(map(cls.from_config, config["tasks"]))})
 
     @classmethod
     def learn(
         cls, y: Any, frame: pd.DataFrame, weights: Array, family: Family | None, positive_class: Any
     ) -> "Target":
         """Find the family if none is given, and the classes or the scale."""
-        cells = as_vector(y, THE_TARGET, frame)
+        cells = as_labels(y, frame)
+        if isinstance(cells, pd.DataFrame):
+            return cls._learn_tasks(cells, weights, family, positive_class)
         name = "target" if cells.name is None else str(cells.name)
         is_numeric = read.kind_of(cells, THE_TARGET) != "levels"
         if is_numeric:
@@ -132,10 +171,13 @@ class Target:
         _require(cells.notna().to_numpy(), cells.to_numpy(), frame, "The target may not be blank")
         if family is None:
             has_classes = not is_numeric or cells.isin([0, 1]).all()
-            family = families.Binomial() if has_classes else families.Gaussian()
+            is_many = has_classes and len(read.distinct_texts(cells, THE_TARGET)[1]) > 2
+            family = families.get(
+                "multinomial" if is_many else "binomial" if has_classes else "gaussian"
+            )
         target = cls(name, family)
         are_shares = is_numeric and cells.between(0, 1).all() and not cells.isin([0, 1]).all()
-        if family.has_classes and not are_shares:
+        if family.has_classes and not (are_shares and family.name == "binomial"):
             return target._with_classes(cells, positive_class)
         if positive_class is not None:
             raise ValueError(
@@ -148,11 +190,49 @@ class Target:
         scale = float(np.sqrt(np.average((values - center) ** 2, weights=weights)))
         return replace(target, center=(center,), scale=(scale if np.ptp(values) else 1.0,))
 
+    @classmethod
+    def _learn_tasks(
+        cls, table: pd.DataFrame, weights: Array, family: Family | None, positive_class: Any
+    ) -> "Target":
+        if table.shape[1] > MAX_OUTPUTS:
+            raise ValueError(f"A model takes up to {MAX_OUTPUTS} tasks: got {table.shape[1]}.")
+        tasks = []
+        for name, cells in table.items():
+            known = cells.notna().to_numpy()
+            if not known.any():
+                raise ValueError(f"The task {name!r} is blank in every row.")
+            tasks.append(
+                cls.learn(cells[known], table[known], weights[known], family, positive_class)
+            )
+        found = {task.name: task.family.name for task in tasks}
+        if len(set(found.values())) > 1 or "multinomial" in found.values():
+            raise ValueError(
+                f"Tasks share one family, with one output each: got {found}. Pass family=."
+            )
+        center, scale = (
+            tuple(getattr(task, part)[0] for task in tasks) for part in ("center", "scale")
+        )
+        return cls(", ".join(found), tasks[0].family, (), center, scale, tasks=tuple(tasks))
+
     def _with_classes(self, cells: pd.Series, positive_class: Any) -> "Target":
         _, texts = read.distinct_texts(cells, THE_TARGET)
         classes = [texts[index] for index in read.sorted_order(texts)]
         if len(classes) == 1:
             raise ValueError(f"The target has only one class, {classes[0]!r}. A model needs two.")
+        if len(classes) > MAX_OUTPUTS:
+            raise ValueError(
+                f"The target has {len(classes):,} classes, and a model takes up to {MAX_OUTPUTS}. "
+                "If it should hold numbers, convert it to them."
+            )
+        if self.family.name == "multinomial":
+            if positive_class is not None:
+                raise ValueError(f"positive_class is for two classes: got {len(classes)} outputs.")
+            return replace(
+                self,
+                classes=tuple(classes),
+                center=(0.0,) * len(classes),
+                scale=(1.0,) * len(classes),
+            )
         if len(classes) > 2:
             raise ValueError(
                 f"The binomial family needs two classes, but the target has {len(classes)}: "
@@ -162,6 +242,18 @@ class Target:
         if positive_class is not None and target.class_index(positive_class) == 0:
             target = replace(self, classes=tuple(classes[::-1]))
         return target
+
+
+def as_labels(y: Any, frame: pd.DataFrame) -> pd.Series | pd.DataFrame:
+    """The target, or with several tasks a column for each, on the frame's index."""
+    is_table = isinstance(y, Mapping) or len(getattr(y, "shape", ())) == 2
+    if not is_table or (table := as_frame(y)).shape[1] == 1:
+        return as_vector(table if is_table and hasattr(y, "keys") else y, THE_TARGET, frame)
+    check_unique(table, table.columns)
+    keep = (lambda cells: cells) if isinstance(y, pd.DataFrame) else (lambda cells: cells.array)
+    return pd.DataFrame(
+        {name: as_vector(keep(cells), THE_TARGET, frame) for name, cells in table.items()}
+    )
 
 
 def total_offset(shifts: Mapping[str, Tensor]) -> Tensor:

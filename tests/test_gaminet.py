@@ -30,6 +30,7 @@ def test_recovers_the_simulation():
     assert np.mean((model.predict(test) - data.truth(test)) ** 2) < 0.055
 
 
+@pytest.mark.parametrize("name", ["gaminet", "gamnet", "xnn", "exnn"])
 def test_noise_keeps_no_term(name, tmp_path):
     rng = np.random.default_rng(3)
     x, y = rng.normal(size=(1000, 10)), rng.normal(size=1000)

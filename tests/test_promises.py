@@ -78,7 +78,7 @@ def test_hidden_layers_shape_the_prediction(name, houses):
     model = fitted(name)
     before, weights = model.predict(houses), model.get_weights()
     for variable in model.trainable_weights:
-        if "kernel_1" in variable.path:
+        if "kernel_0" in variable.path:
             variable.assign(variable * 0)
     changed = model.predict(houses)
     model.set_weights(weights)

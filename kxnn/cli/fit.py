@@ -7,9 +7,10 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from kxnn import families
 from kxnn.cli.tables import find_column, read_table, with_types
 from kxnn.files import replacing
-from kxnn.models import MODELS, AdditiveModel
+from kxnn.models import EBM, MODELS, AdditiveModel
 from kxnn.schema import as_vector
 from kxnn.schema.cells import distinct_texts, sorted_order
 from kxnn.training.rows import hold_out
@@ -28,18 +29,26 @@ def fit(arguments: Namespace) -> None:
     roles: dict[str, Any] = {
         "sample_weight": column(arguments.weight),
         "offset": column(arguments.offset),
+        "exposure": column(arguments.exposure),
     }
     categorical = [find_column(name, frame.columns) for name in arguments.categorical]
     frame = frame.drop(columns=list(map(column, arguments.drop)))
     frame = with_types(frame, arguments, dict.fromkeys(categorical, ())).dropna(how="all")
-    model = MODELS[arguments.model](
-        family=arguments.family,
+    model = (MODELS | {"ebm": EBM})[arguments.model](
+        family=_family(arguments),
         positive_class=arguments.positive_class,
         categorical=categorical,
         seed=arguments.seed,
     )
     held = _test_rows(as_vector(target, "the target", frame), arguments.test_share, arguments.seed)
-    model.fit(frame[~held], target, verbose=0 if arguments.quiet else "auto", **roles)
+    class_weight = {label: float(weight) for label, weight in arguments.class_weight}
+    model.fit(
+        frame[~held],
+        target,
+        class_weight=class_weight,
+        verbose=0 if arguments.quiet else "auto",
+        **roles,
+    )
 
     print()
     print(_describe(model))
@@ -53,6 +62,14 @@ def fit(arguments: Namespace) -> None:
         model.save(file)
         model.export(folder)
     print(f"Wrote {arguments.out / MODEL_FILE} and {arguments.out / SERVING}")
+
+
+def _family(arguments: Namespace) -> str | families.Family:
+    if arguments.tweedie_power is None:
+        return arguments.family
+    if arguments.family != "tweedie":
+        raise ValueError("--tweedie-power goes with --family tweedie.")
+    return families.Tweedie(arguments.tweedie_power)
 
 
 def _check_out(folder: Path, overwrite: bool) -> None:
@@ -76,7 +93,7 @@ def _test_rows(target: pd.Series, share: float, seed: int) -> np.ndarray:
 
 def _describe(model: AdditiveModel) -> str:
     target, terms = model.target, model.terms()
-    what = f"P({target.name} = {target.classes[-1]})" if target.classes else target.name
+    what = target.describe() if target.outputs == 1 else target.name
     lines = [f"{type(model).__name__} for {what}, {target.family.name}, with {len(terms)} terms"]
     lines += [f"{row.importance:7.1%}  {row.term}" for row in terms.itertuples()]
     return "\n".join(lines)

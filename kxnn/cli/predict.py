@@ -6,6 +6,7 @@ from argparse import Namespace
 from typing import Any
 
 import keras
+import numpy as np
 import pandas as pd
 
 from kxnn.cli.fit import MODEL_FILE
@@ -13,6 +14,7 @@ from kxnn.cli.tables import read_table, select_columns, with_types, write_csv
 from kxnn.explain import unused
 from kxnn.models import AdditiveModel
 from kxnn.scoring import UnseenValuesWarning
+from kxnn.target import Target
 
 
 def predict(arguments: Namespace) -> None:
@@ -29,10 +31,23 @@ def predict(arguments: Namespace) -> None:
     frame = with_types(frame, arguments, levels)
     shifts: dict[str, Any] = {role: name or role for role, name in model.target.shifts}
 
-    table = pd.DataFrame({"prediction": model.predict(frame, **shifts)}, index=frame.index)
+    table = _predictions(model.predict(frame, **shifts), model.target)
     if arguments.explain:
         with warnings.catch_warnings(action="ignore", category=UnseenValuesWarning):
             parts = model.explain(frame, **shifts)
+        outputs = model.target.output_names if model.target.outputs > 1 else []
+        names = [f"{term} [{output}]" for output in outputs for term in parts] or parts.columns
+        parts = pd.DataFrame(parts.to_numpy().reshape(len(frame), -1), columns=names)
         renamed = {name: unused(name, {*table, *parts}) for name in parts if name in table}
         table = pd.concat([table, parts.rename(columns=renamed)], axis=1)
     write_csv(table, sys.stdout)
+
+
+def _predictions(means: np.ndarray, target: Target) -> pd.DataFrame:
+    """With several classes, the likeliest one and then each one's probability."""
+    if target.outputs == 1:
+        return pd.DataFrame({"prediction": means})
+    table = pd.DataFrame(means, columns=list(map(target.describe, range(target.outputs))))
+    if target.classes:
+        table.insert(0, "prediction", np.array(target.classes)[means.argmax(axis=1)])
+    return table

@@ -43,6 +43,7 @@ class FeatureEncoder(keras.Layer):
         self._codes = padded([np.array(column.codes) for column in columns], np.nan, 0)
         self._blank_slots = np.array([column.blank_slot for column in columns], float)
         self._are_levels = np.array([column.kind == "levels" for column in columns])
+        self._has_steps = any(column.has_steps for column in columns)
         self.built = True
 
     @classmethod
@@ -86,7 +87,7 @@ class FeatureEncoder(keras.Layer):
         """Positions from a (rows, features) matrix of numbers and level slots."""
         values = ops.cast(values, "float64")
         positions = ops.where(
-            self._counts > 1, grids.locate(values, self._knots, self._counts), 0.0
+            self._counts > 1, grids.locate(values, self._knots, self._counts, self._has_steps), 0.0
         )
         positions = ops.where(self._counts > 0, positions, UNSEEN)
         positions = ops.where(self._are_levels, values, positions)

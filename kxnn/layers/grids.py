@@ -29,10 +29,11 @@ def put(variable: Tensor, slots: Array, values: Tensor) -> None:
     variable.assign(whole)
 
 
-def locate(values: Tensor, knots: Tensor, counts: Tensor) -> Tensor:
+def locate(values: Tensor, knots: Tensor, counts: Tensor, steps: bool = False) -> Tensor:
     """The positions of (rows, terms) values among each term's first `counts` sorted knots.
 
     The width of the (terms, width) `knots` is a power of two. Outside values go to the nearer end.
+    With `steps`, a position is that of the knot at or below the value.
     """
     terms, width = knots.shape
     first, flat = np.arange(terms, dtype="int32") * width, ops.reshape(knots, (-1,))
@@ -42,9 +43,8 @@ def locate(values: Tensor, knots: Tensor, counts: Tensor) -> Tensor:
         lower += ops.cast(values >= ops.take(flat, lower + 2**power), "int32") * 2**power
     lower = ops.minimum(lower, ops.maximum(counts - 2, 0) + first)
     left, right = ops.take(flat, lower), ops.take(flat, lower + 1)
-    return ops.cast(lower - first, values.dtype) + ops.clip(
-        (values - left) / (right - left), 0.0, 1.0
-    )
+    fraction = values >= right if steps else ops.clip((values - left) / (right - left), 0.0, 1.0)
+    return ops.cast(lower - first, values.dtype) + ops.cast(fraction, values.dtype)
 
 
 def knot_mass(positions: Tensor, size: int) -> Tensor:

@@ -25,10 +25,15 @@ def add_filled(layer: keras.Layer, name: str, values: Array, trainable: bool = F
 
 
 class HiddenLayers(keras.Layer):
-    """One multilayer perceptron per term, on inputs between -1 and 1."""
+    """One multilayer perceptron per term, on inputs between -1 and 1 if it `is_first`."""
 
     def __init__(
-        self, terms: int, widths: Sequence[int], activation: Any, rng: np.random.Generator
+        self,
+        terms: int,
+        widths: Sequence[int],
+        activation: Any,
+        rng: np.random.Generator,
+        is_first: bool = True,
     ) -> None:
         super().__init__(name="hidden")
         self.activation = keras.activations.get(activation)
@@ -36,7 +41,7 @@ class HiddenLayers(keras.Layer):
         for depth, (inputs, units) in enumerate(pairwise(widths)):
             kernel = rng.normal(0, np.sqrt(2 / inputs), (terms, inputs, units))
             bias = np.zeros((terms, 1, units))
-            if depth == 0:
+            if depth == 0 and is_first:
                 # Each first unit bends at a random point of the inputs' range.
                 kernel = rng.normal(0, 1.5, kernel.shape)
                 bias = -np.sum(kernel * rng.uniform(-1, 1, kernel.shape), axis=1, keepdims=True)

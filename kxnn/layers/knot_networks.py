@@ -23,6 +23,9 @@ class KnotNetworks(keras.Layer, ABC):
     layers. Its table is normalised to mean 0 and variance 1 under `mass`, the data's density.
     """
 
+    is_centred = True
+    """False leaves a table's mean in it, for tables that another program has centred."""
+
     def __init__(
         self,
         hidden_units: Sequence[int],
@@ -54,16 +57,20 @@ class KnotNetworks(keras.Layer, ABC):
         self.kernel = add_filled(self, "kernel", kernel, trainable=True)
         self.mass = add_filled(self, "mass", mass)
         widths = [inputs, *self.hidden_units, outputs]
-        self.hidden = (
-            HiddenLayers(len(mass), widths, self.activation, rng) if self.hidden_units else None
-        )
+        self.hidden: Any = self.make_hidden(len(mass), widths, rng) if self.hidden_units else None
+
+    def make_hidden(self, terms: int, widths: Sequence[int], rng: np.random.Generator) -> Any:
+        return HiddenLayers(terms, widths, self.activation, rng)
+
+    def raw_tables(self, slots: Slots) -> Tensor:
+        hinges = grids.integrate(pick(self.kernel, slots), self.steps(slots))
+        return self.constrain(hinges + self._hidden_tables(slots, hinges.shape), slots)
 
     def tables(self, slots: Slots = None, mass: Tensor = None) -> Tensor:
         """The networks' normalised values on the grid: (terms, *grid, outputs)."""
-        hinges = grids.integrate(pick(self.kernel, slots), self.steps(slots))
-        tables = self.constrain(hinges + self._hidden_tables(slots, hinges.shape), slots)
+        tables = self.raw_tables(slots)
         mean, deviation = grids.moments(tables, pick(self.mass if mass is None else mass, slots))
-        return (tables - mean) / deviation
+        return (tables - mean if self.is_centred else tables) / deviation
 
     def constrain(self, tables: Tensor, slots: Slots) -> Tensor:
         """Give tables the layer's shape. Tables that have it already pass unchanged."""
@@ -77,7 +84,7 @@ class KnotNetworks(keras.Layer, ABC):
         """Solve for the `kernel` that gives these tables, and return their means and scales."""
         mass = self.mass.numpy()[slots].astype(float)
         mean, deviation = map(np.asarray, grids.moments(ops.convert_to_tensor(tables), mass))
-        is_flat = deviation < 1e-6
+        mean, is_flat = mean * self.is_centred, deviation < 1e-6
         deviation = deviation * self.signs(tables - mean, mass)
         # A flat term keeps its shape and gets the scale 0, since a constant has no normal form.
         wanted = (tables - mean) / deviation

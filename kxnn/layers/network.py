@@ -26,7 +26,8 @@ class AdditiveNetwork(keras.Layer):
         super().__init__(name="network")
         self.groups = {group.kind: group for group in groups}
         self.intercept = add_filled(self, "intercept", np.zeros(outputs), trainable=True)
-        self.dispersion = add_filled(self, "dispersion", np.ones(outputs))
+        self.dispersion = add_filled(self, "dispersion", np.zeros(outputs))
+        """In standard units. It is 0 until a fit has finished."""
         self.progress = add_filled(self, "progress", np.zeros(2, int))
         """The training phase and its round. As a weight, it lets a backup resume."""
         self.built = True

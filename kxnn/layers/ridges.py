@@ -15,6 +15,7 @@ from kxnn.layers.subnetworks import Subnetworks
 from kxnn.layers.terms import Lookup, Term, Terms
 from kxnn.maths import directions as steps
 from kxnn.maths.axes import Array, Axis, padded
+from kxnn.maths.kernels import Prior
 from kxnn.maths.shapes import Requirement, rises
 
 BATCH_MOMENTUM = 0.9
@@ -44,7 +45,7 @@ class Ridges(Terms):
             axes, Subnetworks(knots=128, name="networks", **network), projection.units, l1
         )
         self.columns, self.capacity = np.array(columns, "int32"), projection.units
-        self.sparsity, self.degrees = sparsity, degrees
+        self.sparsity, self.prior = sparsity, Prior(degrees)
         projection.build((None, len(columns)))
         self.projection = projection
         width = max(axes[column].size for column in columns)
@@ -86,7 +87,7 @@ class Ridges(Terms):
         grids.put(self.networks.counts, slots, len(knots))
         grids.put(self.networks.mass, slots, np.pad(mass, (0, spare)))
 
-    def orient(self, tables: dict[Term, Array]) -> None:
+    def orient(self, *tables: dict[Term, Array]) -> None:
         """Flip ridges, tables included, so that each direction's largest weight is positive."""
         directions = self.directions()
         for term in self.kept():
@@ -96,7 +97,8 @@ class Ridges(Terms):
                 self.set_knots(
                     term.slot, -self.knots(term.slot)[::-1], self.grid(term)[0].mass[::-1]
                 )
-                tables[term] = tables[term][::-1]
+                for each in tables:
+                    each[term] = each[term][::-1]
         self.projection.kernel.assign(directions)
 
     def features(self, slots: Array) -> list[tuple[int, ...]]:

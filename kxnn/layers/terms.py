@@ -1,7 +1,7 @@
 """A model's terms of one kind: their subnetworks, their scales, and what each depends on."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, ClassVar, NamedTuple, TypeAlias
 
@@ -19,6 +19,7 @@ from kxnn.layers.knot_networks import KnotNetworks
 from kxnn.layers.pair_subnetworks import PairSubnetworks
 from kxnn.layers.subnetworks import Subnetworks
 from kxnn.maths.axes import Array, Axis, interpolation
+from kxnn.maths.kernels import Prior
 from kxnn.maths.shapes import Requirement
 
 Lookup: TypeAlias = dict[str, Tensor]
@@ -37,8 +38,7 @@ class Terms(keras.Layer, ABC):
     """Terms of one kind. Which of them are kept lives in weights, so any checkpoint is whole."""
 
     kind: ClassVar[str]
-    degrees: float | None = None
-    """Degrees of freedom that the user fixed for the Newton start."""
+    prior = Prior()
 
     def __init__(
         self, axes: Sequence[Axis], networks: KnotNetworks, inputs: int, l1: float
@@ -51,6 +51,8 @@ class Terms(keras.Layer, ABC):
         self.combination.build(networks.compute_output_shape((None, inputs)))
         self.spread = add_filled(self, "spread", np.ones(self.combination.kernel.shape))
         """A term's standard deviation over rows, divided by the one over knots, which is |β|."""
+        self.errors = add_filled(self, "errors", np.zeros(networks.kernel.shape))
+        """The tables' standard errors. They are 0 until a fit has finished."""
 
     @abstractmethod
     def features(self, slots: Array) -> list[tuple[int, ...]]:
@@ -93,6 +95,9 @@ class Terms(keras.Layer, ABC):
         """The roughness and sparsity penalties."""
         return self.networks.penalty(lookup["shapes"], slots) + self.combination.penalty()
 
+    def prior_of(self, term: Term) -> Prior:
+        return self.prior
+
     def kept_slots(self) -> Array:
         return np.flatnonzero(self.combination.mask.numpy())
 
@@ -119,6 +124,20 @@ class Terms(keras.Layer, ABC):
             row[self.cells(term)] = table.reshape(row[self.cells(term)].shape)
         return np.array([term.slot for term in tables], int), whole
 
+    def store(self, weight: Tensor, tables: Mapping[Term, Array]) -> None:
+        """Put those of the tables that are of this kind into a weight that has the grid."""
+        grids.put(
+            weight,
+            *self.pad({t: each for t, each in tables.items() if t.kind == self.kind}, weight),
+        )
+
+    def set_deviations(self, deviations: Mapping[Term, Array]) -> None:
+        """Record the kept terms' standard deviations over the training rows."""
+        slots = self.kept_slots()
+        scales = np.maximum(np.abs(self.combination.kernel.numpy()[slots]), 1e-30)
+        found = np.reshape([deviations[term] for term in self.kept()], scales.shape)
+        grids.put(self.spread, slots, found / scales)
+
     def assign(self, tables: Mapping[Term, Array]) -> Array:
         """Keep these terms with these tables, centred. Returns the sum of the means taken off."""
         slots, whole = self.pad(dict(sorted(tables.items())), self.networks.kernel)
@@ -136,9 +155,17 @@ class MainEffects(Terms):
 
     kind = "main"
 
-    def __init__(self, axes: Sequence[Axis], flat: Collection[int] = (), **network: Any) -> None:
+    def __init__(
+        self,
+        axes: Sequence[Axis],
+        flat: Collection[int] = (),
+        make_networks: Callable[..., Subnetworks] = Subnetworks,
+        **network: Any,
+    ) -> None:
         own = [axis.flattened() if index in flat else axis for index, axis in enumerate(axes)]
-        super().__init__(own, Subnetworks(axes=own, name="networks", **network), len(axes), l1=0.0)
+        super().__init__(
+            own, make_networks(axes=own, name="networks", **network), len(axes), l1=0.0
+        )
         self.skipped = np.array(
             [a.size - b.size for a, b in zip(axes, own, strict=True)], "float32"
         )

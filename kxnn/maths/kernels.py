@@ -1,6 +1,7 @@
 """Prior covariances of tables, each as a factor F with covariance F Fᵀ."""
 
 from collections.abc import Sequence
+from dataclasses import dataclass
 from functools import lru_cache
 
 import numpy as np
@@ -12,6 +13,18 @@ NUGGET = 0.1
 """A rough curve's own deviation at each knot, which lets single values stand out."""
 BLUR = 0.05
 """The width, in ranks, over which a pair's local activity is averaged."""
+
+
+@dataclass(frozen=True)
+class Prior:
+    """What a model says about a term's smoothness. The evidence settles the rest."""
+
+    degrees: float | None = None
+    """Degrees of freedom that the user fixed."""
+    jumps: bool = False
+    """Whether a curve may gather its change in a few steps."""
+    full_rank: bool = False
+    """Whether a curve must be able to bend at any single knot."""
 
 
 def factors(axes: Sequence[Axis], rank: int) -> list[Array]:
@@ -47,6 +60,14 @@ def localised(factor: Array, axes: Sequence[Axis], table: Array) -> Array:
     local -= np.tensordot(first.mass, local, axes=(0, 0))
     local -= np.tensordot(second.mass, local, axes=(0, 1))[:, None]
     return local.reshape(factor.shape)
+
+
+def jumpy(axis: Axis, table: Array) -> Array:
+    """A random walk whose steps are large where the table's are. Repeated, it sharpens jumps."""
+    sizes = np.diff(table[: axis.knots]) ** 2
+    variances = sizes / (sizes.sum() + 1e-300) + 1e-4 * np.diff(axis.ranks)
+    steps = np.tri(axis.knots, k=-1)[:, :-1] * np.sqrt(variances)
+    return _with_unordered(axis, steps)
 
 
 @lru_cache(maxsize=256)

@@ -52,6 +52,20 @@ class Posterior:
         shared = linalg.solve_triangular(self.factor, gram[:own, own:], lower=True)
         self.profiled = gram[own:, own:] - shared.T @ shared
 
+    def table_variances(self, shares: Array) -> dict[Any, Array]:
+        """By key, the variance of each cell of a smoother's table, centred under rows' `shares`."""
+        inverse = linalg.lapack.dtrtri(self.factor, lower=True)[0]
+        variances, places = {}, self.fit.split(np.arange(len(self.roots)))
+        for (key, smoother), own in zip(self.fit.smoothers.items(), places, strict=True):
+            basis = smoother.spectrum.basis - smoother.project(shares)
+            is_joint = np.isin(own, self.joint)
+            root = inverse[:, np.searchsorted(self.joint, own[is_joint])]
+            together = np.sum(basis[:, is_joint] @ (root.T @ root) * basis[:, is_joint], axis=1)
+            variances[key] = (
+                together + basis[:, ~is_joint] ** 2 @ self.roots[own[~is_joint]] ** -2.0
+            )
+        return variances
+
     def whiten(self, vectors: Array, transposed: bool = False) -> Array:
         """R⁻¹ or R⁻ᵀ times a (coefficients, count) matrix. The covariance is R⁻ᵀ R⁻¹."""
         result = vectors / self.roots[:, None]

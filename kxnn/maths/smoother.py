@@ -13,6 +13,8 @@ PAIR_RANKS = (80, 240, 720)
 """A pair starts with few components, and gets more while it uses its roughest ones."""
 RICH = 60
 """Degrees of freedom from which a pair's data can also tell where it is rough."""
+SHARPENINGS, JUMP_COST = 5, 3.0
+"""A prior for jumps is shaped on the rows, so each degree of freedom pays nats for its place."""
 STALE = 1.3
 """A basis is made anew when the information along a step is off by this factor."""
 SHARPER = 4
@@ -33,10 +35,9 @@ class Smoother:
     shrinkage: Array
 
     def __init__(
-        self, design: sparse.csr_array, axes: Sequence[Axis], degrees: float | None = None
+        self, design: sparse.csr_array, axes: Sequence[Axis], prior: kernels.Prior
     ) -> None:
-        self.degrees = degrees
-        """Degrees of freedom that the user fixed."""
+        self.prior = prior
         self.design, self.transposed, self.axes = design, design.T, axes
         self.table = np.zeros(design.shape[1])
         self.evidence = 0.0
@@ -65,11 +66,11 @@ class Smoother:
         def candidate(factor: Array) -> tuple[float, Array, Spectrum]:
             spectrum = Spectrum.of(factor, gram)
             return *spectrum.judge(
-                totals @ spectrum.basis, MAX_VARIANCE * weights.sum(), self.degrees
+                totals @ spectrum.basis, MAX_VARIANCE * weights.sum(), self.prior.degrees
             ), spectrum
 
         factors = kernels.factors(self.axes, PAIR_RANKS[self.rung])
-        candidates = list(map(candidate, factors))
+        candidates = list(map(candidate, factors[:1] if self.prior.full_rank else factors))
         best = int(np.argmax([evidence for evidence, _, _ in candidates]))
         self.evidence, self.shrinkage, self.spectrum = candidates[best]
         while self.is_cramped():
@@ -82,6 +83,13 @@ class Smoother:
             # This prior was shaped on the same rows, so it must win by a margin.
             if local[0] > self.evidence + 0.1 * self.shrinkage.sum():
                 self.evidence, self.shrinkage, self.spectrum = local
+        if self.prior.jumps and self.axes[0].knots > 2 and self.evidence > JUMP_COST:
+            _, shrinkage, spectrum = candidates[0]
+            for _ in range(SHARPENINGS):
+                table = spectrum.basis @ (shrinkage * (totals @ spectrum.basis))
+                evidence, shrinkage, spectrum = candidate(kernels.jumpy(self.axes[0], table))
+            if evidence - JUMP_COST * shrinkage.sum() > self.evidence:
+                self.evidence, self.shrinkage, self.spectrum = evidence, shrinkage, spectrum
         self.set_coefficients(fitted @ self.spectrum.basis)
 
     def is_cramped(self) -> bool:
@@ -99,7 +107,7 @@ class Smoother:
         root = np.sqrt(self.gain)
         scores = self.project(gradient) / root + root * self.coefficients
         self.evidence, self.shrinkage = self.spectrum.judge(
-            scores, MAX_VARIANCE * information, self.degrees
+            scores, MAX_VARIANCE * information, self.prior.degrees
         )
         step = self.shrinkage * scores / root - self.coefficients
         change = self.expand(step)

@@ -1,15 +1,18 @@
 """The zoo: a shared base, and a short recipe for each model."""
 
 from kxnn.models.base import AdditiveModel
+from kxnn.models.ebm import EBM, from_ebm
 from kxnn.models.gaminet import GAMINet
 from kxnn.models.gamnet import GAMNet
+from kxnn.models.nam import NAM
 from kxnn.models.xnn import XNN, ExNN
 
 MODELS: dict[str, type[AdditiveModel]] = {
     "gaminet": GAMINet,
     "gamnet": GAMNet,
+    "nam": NAM,
     "xnn": XNN,
     "exnn": ExNN,
 }
 
-__all__ = ["MODELS", "XNN", "AdditiveModel", "ExNN", "GAMINet", "GAMNet"]
+__all__ = ["EBM", "MODELS", "NAM", "XNN", "AdditiveModel", "ExNN", "GAMINet", "GAMNet", "from_ebm"]

@@ -95,7 +95,7 @@ class AdditiveModel(ModelState, ABC):
         if not self.optimizer.built:
             self.optimizer.build(self.trainable_variables)
         is_spare = validation_split is None and validation_data is None
-        objective = Objective(self, self.target)
+        objective = Objective(self)
         run = Run(self, self.network, objective, rows, held, validation, is_spare, rng)
         run.batch_size, run.steps_per_epoch, run.shuffle = batch_size, steps_per_epoch, shuffle
         callbacks = keras.tree.flatten(callbacks or [])
@@ -125,6 +125,15 @@ class AdditiveModel(ModelState, ABC):
         shifts = self.target.read_shifts(frame, exposure=exposure, offset=offset)
         return scorer.etas(schema.read(frame), total_offset(shifts))
 
+    def predict_distribution(self, x: Any, *, exposure: Any = None, offset: Any = None) -> Any:
+        """Each row's TensorFlow Probability distribution, for quantiles and likelihoods.
+
+        The dispersion is fitted, for a row of average weight. Uncertainty in η is left out.
+        """
+        eta = keras.ops.convert_to_tensor(self.eta(x, exposure=exposure, offset=offset))
+        dispersion = self.network.dispersion.numpy() * np.square(self.target.scale)
+        return self.target.family.distribution(*map(self.target.squeeze, (eta, dispersion)))
+
     def evaluate(
         self,
         x: Any = None,
@@ -141,7 +150,7 @@ class AdditiveModel(ModelState, ABC):
         self.check_fitted()
         rows = self._rows(x, y, sample_weight, exposure, offset)
         eta = self.network.sums(rows.positions) + rows.offset
-        scores = Objective(self, self.target).scores(rows, eta)
+        scores = Objective(self).scores(rows, eta)
         if verbose:
             print(*(f"{name} {value:.5g}" for name, value in scores.items()), sep="  ")
         if return_dict:
@@ -149,7 +158,10 @@ class AdditiveModel(ModelState, ABC):
         return list(scores.values()) if len(scores) > 1 else scores["loss"]
 
     def explain(self, x: Any, *, exposure: Any = None, offset: Any = None) -> pd.DataFrame:
-        """The "intercept", any "offset", and a column per term. Each row sums to η."""
+        """The "intercept", any "offset", and a column per term. Each row sums to η.
+
+        With several outputs there is a row for each row of `x` and each output.
+        """
         scorer = self.scorer()
         frame = self.encoder.schema.frame(x)
         shifts = self.target.read_shifts(frame, exposure=exposure, offset=offset)
@@ -165,6 +177,8 @@ class AdditiveModel(ModelState, ABC):
 
     def effect(self, term: str | Sequence[str]) -> pd.DataFrame:
         """A term's table: a column per feature in raw units, and its `effect` on η.
+
+        `lower` and `upper` are a pointwise 95% band. With several outputs, a column names each.
 
         Name a term as `terms` does, or a pair by its two columns. The effect is linear between
         neighbouring knots. Special codes follow the knots, and then a missing value for blanks.
@@ -190,7 +204,10 @@ class AdditiveModel(ModelState, ABC):
         if not self.built:
             weights = rows.weights.mean(axis=1)
             self.build_for(
-                Schema.learn(data.features, weights, self.categorical, self.special_values), target
+                Schema.learn(
+                    data.features, weights, self.categorical, self.special_values, self.detail
+                ),
+                target,
             )
             self.network.intercept.assign(best_constant(target.family, rows))
         return replace(rows, positions=self.encoder.positions(data.frame))

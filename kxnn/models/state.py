@@ -4,7 +4,7 @@ import os
 from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, ClassVar
 
 import keras
 import numpy as np
@@ -30,6 +30,9 @@ class NotFittedError(ValueError, AttributeError):
 
 class ModelState(keras.Model, ABC):
     """The Keras side of `AdditiveModel`, whose docstring describes the arguments."""
+
+    detail: ClassVar[int] = 1
+    """Multiplies the number of knots of a main effect."""
 
     def __init__(
         self,

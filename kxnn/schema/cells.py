@@ -104,6 +104,11 @@ def level_number(text: str) -> float:
     return float(text) if re.fullmatch(NUMBER, text) else np.nan
 
 
+def is_plain_number(text: str) -> bool:
+    """Whether text is a number as a program writes it, and no code such as 007."""
+    return bool(re.fullmatch(NUMBER, text)) and not re.match(r"0\d", text)
+
+
 def sorted_order(texts: list[str]) -> Array:
     """The indices that sort levels: numbers by value, then words."""
     return np.lexsort((np.array(texts, object), np.array(list(map(level_number, texts)))))

@@ -35,6 +35,8 @@ class Column:
     levels: tuple[str, ...] = ()
     pooled: tuple[str, ...] = ()
     served_as_text: bool = False
+    has_steps: bool = False
+    """Whether a value takes the slot of the knot at or below it, with no interpolation."""
 
     @property
     def is_constant(self) -> bool:
@@ -95,13 +97,21 @@ class Column:
 
     @classmethod
     def learn(
-        cls, name: str, cells: pd.Series, weights: Array, categorical: bool, codes: Sequence[float]
+        cls,
+        name: str,
+        cells: pd.Series,
+        weights: Array,
+        categorical: bool,
+        codes: Sequence[float],
+        detail: int,
     ) -> "Column":
         """Find a column's kind and its slots."""
         what = f"column {name!r}"
         kind = "levels" if categorical else read.kind_of(cells, what)
         if kind != "levels":
-            return _learn_numbers(name, kind, read.read_numbers(cells, kind, what), weights, codes)
+            return _learn_numbers(
+                name, kind, read.read_numbers(cells, kind, what), weights, codes, detail
+            )
         if codes:
             raise ValueError(
                 f"special_values is for numeric columns, but {name!r} holds levels, which have an "
@@ -117,13 +127,13 @@ def _unambiguous(pairs: Iterable[tuple[Key, int]]) -> dict[Key, int]:
 
 
 def _learn_numbers(
-    name: str, kind: read.Kind, values: Array, weights: Array, codes: Sequence[float]
+    name: str, kind: read.Kind, values: Array, weights: Array, codes: Sequence[float], detail: int
 ) -> Column:
     codes = sorted(set(map(float, codes)))
     blank = np.isnan(values)
     plain = ~blank & ~np.isin(values, codes)
     most, most_in_pairs = knot_budget(len(values))
-    knots, ranks, standard = place_knots(values[plain], weights[plain], most)
+    knots, ranks, standard = place_knots(values[plain], weights[plain], detail * most)
     mass = [weights[values == code].sum() for code in codes] + [weights[blank].sum()] * int(
         blank.any()
     )

@@ -73,6 +73,7 @@ class Schema:
         weights: Array | None = None,
         categorical: Collection[str] = (),
         special_values: Mapping[str, Sequence[float]] | None = None,
+        detail: int = 1,
     ) -> "Schema":
         """Learn every column from the training rows."""
         special_values = special_values or {}
@@ -87,7 +88,12 @@ class Schema:
         weights = np.ones(len(frame)) if weights is None else weights
         columns = (
             Column.learn(
-                name, frame[name], weights, name in categorical, special_values.get(name, ())
+                name,
+                frame[name],
+                weights,
+                name in categorical,
+                special_values.get(name, ()),
+                detail,
             )
             for name in frame.columns
         )

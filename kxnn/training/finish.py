@@ -4,14 +4,13 @@ import numpy as np
 from scipy import optimize
 
 from kxnn.families import Family
-from kxnn.layers import grids
 from kxnn.layers.network import AdditiveNetwork
 from kxnn.layers.terms import Term
 from kxnn.maths.axes import Array, interpolation
+from kxnn.training.bands import spline_fit, standard_errors
 from kxnn.training.newton import Newton
 from kxnn.training.rows import Rows
 from kxnn.training.run import Run
-from kxnn.training.working import working
 
 NEGLIGIBLE = 1e-4
 """A pair's main-effect part below this share of its size does not bring back a pruned parent."""
@@ -19,7 +18,7 @@ NEGLIGIBLE = 1e-4
 
 def finish(run: Run, newton: Newton | None) -> None:
     """Put the network in its standard form, over all rows given to `fit`."""
-    network, rows = run.network, run.rows
+    network, rows, family = run.network, run.rows, run.objective.family
     tables, intercept = network.read(), network.intercept.numpy().astype(float)
     has_own_loss = run.objective.custom is None
     if newton is not None and has_own_loss:
@@ -28,11 +27,17 @@ def finish(run: Run, newton: Newton | None) -> None:
         network.write(tables, intercept)
         tables, intercept = network.read(), network.intercept.numpy().astype(float)
     purify(network, tables)
-    if network.ridges is not None:
-        network.ridges.orient(tables)
+    tables = {term: family.identified(table) for term, table in tables.items()}
 
-    positions = np.asfortranarray(rows.positions)
-    shares = rows.weights.mean(axis=1) / rows.weights.mean(axis=1).sum()
+    is_solved = newton is not None and set(newton.fit.keys) == set(tables)
+    fit = (
+        newton.fit if newton and is_solved else spline_fit(network, family, rows, tables, intercept)
+    )
+    errors = standard_errors(fit, tables)
+    if network.ridges is not None:
+        network.ridges.orient(tables, errors)
+
+    positions, shares = np.asfortranarray(rows.positions), rows.shares()
     eta, masses, deviations = rows.offset + intercept, {}, {}
     for term, table in tables.items():
         design = network.groups[term.kind].design(term, positions)
@@ -40,20 +45,18 @@ def finish(run: Run, newton: Newton | None) -> None:
         masses[term] = design.T @ shares
         deviations[term] = np.sqrt(shares @ (values - shares @ values) ** 2)
         eta = eta + values
-    shift = balance(run.objective.family, rows, eta) if has_own_loss else 0.0
+    shift = balance(family, rows, eta) if has_own_loss else 0.0
 
-    for kind, group in network.groups.items():
-        own = {term: mass for term, mass in masses.items() if term.kind == kind}
-        grids.put(group.networks.mass, *group.pad(own, group.networks.mass))
-    network.write(tables, intercept + shift)
-    for kind, group in network.groups.items():
-        own = {term: deviation for term, deviation in deviations.items() if term.kind == kind}
-        slots = np.array([term.slot for term in own], int)
-        scales = np.maximum(np.abs(group.combination.kernel.numpy()[slots]), 1e-30)
-        grids.put(group.spread, slots, np.reshape(list(own.values()), scales.shape) / scales)
-
-    used = newton.fit.degrees_of_freedom() if newton else 1.0
-    network.dispersion.assign(working(run.objective.family, rows, eta + shift, used).dispersion)
+    for group in network.groups.values():
+        group.store(group.networks.mass, masses)
+        group.store(group.errors, errors)
+    network.write(tables, family.identified(intercept + shift))
+    for group in network.groups.values():
+        group.set_deviations(deviations)
+    run.objective.refit_family(rows, eta + shift)
+    network.dispersion.assign(
+        dispersion(run.objective.family, rows, eta + shift, fit.degrees_of_freedom())
+    )
 
 
 def purify(network: AdditiveNetwork, tables: dict[Term, Array], revive: bool = True) -> None:
@@ -77,7 +80,10 @@ def purify(network: AdditiveNetwork, tables: dict[Term, Array], revive: bool = T
 
 def best_constant(family: Family, rows: Rows) -> Array:
     """The intercept of a model without terms."""
-    guess = family.link(rows.average(rows.y)) - rows.average(rows.offset)
+    with np.errstate(divide="ignore"):
+        guess = family.link(rows.average(rows.y)) - rows.average(rows.offset)
+    if not np.isfinite(guess).all():
+        raise ValueError(f"The target is 0 in every row, which a {family.name} model cannot fit.")
     return guess + balance(family, rows, rows.offset + guess)
 
 
@@ -91,3 +97,10 @@ def balance(family: Family, rows: Rows, eta: Array) -> Array:
 
     # The solver sizes its first step by the start, so that must not be 0.
     return 1 - optimize.root(gap, np.ones(eta.shape[1]), method="lm", tol=1e-10).x
+
+
+def dispersion(family: Family, rows: Rows, eta: Array, used: Array | float) -> Array:
+    """Pearson's estimate for a row of average weight, after `used` degrees of freedom."""
+    mean = np.asarray(family.mean(eta))
+    squares = (rows.y - mean) ** 2 / np.maximum(family.variance(mean), 1e-300)
+    return np.clip(rows.average(squares) / rows.unused_share(used), 1e-30, 1e30)

@@ -9,7 +9,7 @@ import pandas as pd
 
 from kxnn.maths.axes import Array
 from kxnn.schema import as_vector
-from kxnn.target import THE_TARGET, Target, read_weights, total_offset
+from kxnn.target import Target, as_labels, read_weights, total_offset
 from kxnn.training.rows import Rows
 
 
@@ -33,9 +33,10 @@ class Labelled:
             raise ValueError("The table has no rows.")
         reserved = [each for each in (y, sample_weight, *shifts.values()) if isinstance(each, str)]
         weights = read_weights(sample_weight, frame)
-        y = as_vector(y, THE_TARGET, frame)
-        if y.name in frame.columns and frame[y.name].equals(y):
-            reserved.append(y.name)  # A model that reads its own target would look perfect.
+        y = as_labels(y, frame)
+        # A model that read its own target would look perfect.
+        labels = y.items() if isinstance(y, pd.DataFrame) else [(y.name, y)]
+        reserved += [name for name, cells in labels if name in frame and frame[name].equals(cells)]
         used = weights > 0
         if not used.all():
             for role, values in shifts.items():
@@ -55,4 +56,8 @@ class Labelled:
             weights = weights * target.class_weights(y, class_weight)
         offset = np.asarray(total_offset(target.read_shifts(self.frame, **self.shifts)))
         offset = np.zeros((len(y), 1)) + offset / target.scale
-        return Rows(np.zeros((len(y), 0)), y, (weights / weights.mean())[:, None], offset)
+        weights = (weights / weights.mean())[:, None]
+        if target.tasks:
+            # A blank label has no weight, and a value that every family supports.
+            weights, y = weights * ~np.isnan(y), np.nan_to_num(y, nan=1.0)
+        return Rows(np.zeros((len(y), 0)), y, weights, offset)

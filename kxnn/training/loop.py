@@ -95,6 +95,8 @@ class Loop:
         again = bool(added & set(run.network.kept())) and not self.model.stop_training
         again &= run.round + 1 < run.phase.rounds
         run.solver.end(is_last_round=not again)
+        if run.objective.family.is_estimated:
+            run.objective.refit_family(*run.solver.eta())
         return again
 
     def _train_epochs(self, index: int) -> None:

@@ -71,7 +71,7 @@ class Newton(Solver):
             if term not in known:
                 group = self.network.groups[term.kind]
                 design = group.design(term, self.positions)
-                self.fit.add(term, design, group.grid(term), degrees=group.degrees)
+                self.fit.add(term, design, group.grid(term), group.prior_of(term))
         self.fit.refresh()
         return True
 

@@ -10,6 +10,7 @@ from scipy import sparse
 from kxnn.families import Family
 from kxnn.maths.additive import AdditiveFit
 from kxnn.maths.axes import Array, Axis
+from kxnn.maths.kernels import Prior
 from kxnn.maths.smoother import Smoother
 from kxnn.training.rows import Rows
 from kxnn.training.working import Working, working
@@ -33,12 +34,12 @@ class PenalisedFit:
         key: Any,
         design: sparse.csr_array,
         axes: Sequence[Axis],
+        prior: Prior,
         table: Array | None = None,
-        degrees: float | None = None,
     ) -> None:
         """Add a term, from zero or from a (cells, outputs) table. Then call `refresh`."""
         for output, fit in enumerate(self.outputs):
-            fit.smoothers[key] = Smoother(design, axes, degrees)
+            fit.smoothers[key] = Smoother(design, axes, prior)
             if table is not None:
                 fit.smoothers[key].table = table[:, output]
 
@@ -86,6 +87,7 @@ class PenalisedFit:
                 )
                 gain += weights[:, output] @ (eta - self.eta[:, output]) ** 2 / 2
                 self.eta[:, output] = eta
+            self.family = self.family.refitted(self.rows.y, self.eta, self.rows.weights)
             if step and gain < max(0.5, 2e-5 * len(self.rows)):
                 break
 

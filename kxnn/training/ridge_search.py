@@ -7,6 +7,7 @@ import numpy as np
 from kxnn.layers.ridges import Ridges, ridge_axis
 from kxnn.maths import directions as steps
 from kxnn.maths.axes import Array, interpolation
+from kxnn.maths.kernels import Prior
 from kxnn.maths.posterior import Posterior
 from kxnn.schema.knots import knot_budget, place_knots
 from kxnn.training.penalised import PenalisedFit
@@ -116,7 +117,7 @@ class RidgeSearch:
         intercept = last.fit.intercept() if last else self.run.network.intercept.numpy()
         fit = PenalisedFit(self.run.objective.family, self.rows, intercept)
         for term, (design, axes) in self.mains.items():
-            fit.add(term, design, axes, last.fit.table(term) if last else None)
+            fit.add(term, design, axes, Prior(), last.fit.table(term) if last else None)
         all_knots, weights = [], self.rows.weights.mean(axis=1)
         for j, index in enumerate((self.x @ directions).T):
             knots, positions, mass = _knots(index, weights, 32)
@@ -126,7 +127,7 @@ class RidgeSearch:
                 table = np.stack(
                     [np.interp(knots, curves[j][0], f) for f in curves[j][1].T], axis=1
                 )
-            fit.add(j, design, [ridge_axis(knots, mass)], table, self.ridges.degrees)
+            fit.add(j, design, [ridge_axis(knots, mass)], self.ridges.prior, table)
             all_knots.append(knots)
         fit.refresh()
         fit.solve(1 if curves and most_steps == 4 else most_steps)

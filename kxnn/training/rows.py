@@ -19,7 +19,7 @@ class Rows:
     y: Array
     """(rows, outputs)"""
     weights: Array
-    """(rows, 1), with mean 1"""
+    """(rows, 1), with mean 1; with several tasks (rows, outputs), and 0 where a label is blank"""
     offset: Array
     """(rows, 1) or (rows, outputs)"""
 
@@ -34,7 +34,15 @@ class Rows:
 
     def average(self, values: Array) -> Array:
         """The weighted mean of each column of (rows, outputs) values."""
-        return np.sum(self.weights * values, axis=0) / np.sum(self.weights, axis=0)
+        return np.sum(self.weights * values, axis=0) / (np.sum(self.weights, axis=0) + 1e-300)
+
+    def shares(self) -> Array:
+        """Each row's share of the weight."""
+        return self.weights.sum(axis=1) / self.weights.sum()
+
+    def unused_share(self, used: Array | float) -> Array:
+        """The share of the rows that is left to measure noise, after `used` degrees of freedom."""
+        return np.maximum(1 - used / np.maximum(np.count_nonzero(self.weights, axis=0), 1), 0.1)
 
 
 def hold_out(y: Array, share: float | None, rng: np.random.Generator) -> Array:

@@ -24,14 +24,15 @@ def working(family: Family, rows: Rows, eta: Array, used: Array | float = 1.0) -
     """The problem at η, after a fit that used `used` degrees of freedom for each output."""
     gradient, information = family.derivatives(rows.y, eta)
     dispersion = np.ones(eta.shape[1])
-    is_exact = family.has_classes and np.ptp(rows.weights) == 0 and np.isin(rows.y, (0, 1)).all()
-    if not is_exact:
+    is_unweighted = np.ptp(rows.weights[rows.weights > 0]) == 0
+    if not (family.has_classes and is_unweighted and np.isin(rows.y, (0, 1)).all()):
         # The score's variance over the information: no unit of the weights changes the evidence.
-        count = np.count_nonzero(rows.weights, axis=0)
-        left = np.maximum(count - used, 0.1 * count)
         ratio = np.sum((rows.weights * gradient) ** 2, 0) / np.sum(rows.weights * information, 0)
-        least = 1e-8 * np.mean(np.abs(rows.y), axis=0) ** 2 / information.mean(axis=0) + 1e-30
-        dispersion = np.maximum(ratio * count / left, least)
+        size = rows.average(np.abs(rows.y))
+        least = 1e-8 * size**2 / family.variance(size) + 1e-30
+        dispersion = np.maximum(ratio / rows.unused_share(used), least)
+        if family.name == "multinomial":
+            dispersion[:] = dispersion.mean()
     if family.link_name != "identity":
         floor = np.maximum(np.abs(gradient) / LARGEST_RESIDUAL, LEAST_WEIGHT * information.mean(0))
         information = np.maximum(information, floor)
