@@ -1,5 +1,6 @@
 """NAM, count and cost families, and the coverage of bands."""
 
+import warnings
 from argparse import Namespace
 from unittest import mock
 
@@ -19,6 +20,8 @@ from kxnn.training import finish
 AMOUNTS = {
     "doctor visits": (("AER", "NMES1988", "visits"), "poisson", 1),
     "hospital days": (("COUNT", "azpro", "los"), "poisson", 1),
+    "consultations": (("AER", "DoctorVisits", "visits"), "poisson", 1),
+    "boating trips": (("AER", "RecreationDemand", "trips"), "poisson", 1),
     "medical costs": (("Ecdat", "MedExp", "med"), "tweedie", 1.5),
 }
 CURVES = {
@@ -49,31 +52,37 @@ def nam(options: Namespace) -> None:
         row(task.name, *own, ebm(task, options.cached, interactions=0))
 
 
-def amounts(options: Namespace) -> None:
-    header(
-        "Counts and costs: test deviance", "Table", "Family", "GAMI-Net", "GLM", "EBM", "Over EBM's"
+def deviances(source: tuple, family: str, power: float, seed: int) -> list[float]:
+    frame, y = packaged(*source)
+    numbers = sm.add_constant(pd.get_dummies(frame, drop_first=True).astype(float))
+    train, test, glm_train, glm_test, y_train, y_test = train_test_split(
+        frame, numbers, y, test_size=0.2, random_state=seed
     )
-    for name, (source, family, power) in AMOUNTS.items():
-        frame, y = packaged(*source)
-        numbers = sm.add_constant(pd.get_dummies(frame, drop_first=True).astype(float))
-        train, test, glm_train, glm_test, y_train, y_test = train_test_split(
-            frame, numbers, y, test_size=0.2, random_state=0
-        )
-        model = kxnn.GAMINet(family=family)
-        model.fit(train, y_train, verbose=0)
+    model = kxnn.GAMINet(family=family)
+    model.fit(train, y_train, verbose=0)
+    objective = "poisson_deviance" if power == 1 else f"tweedie_deviance:variance_power={power}"
+    with warnings.catch_warnings(action="ignore"):
         glm = sm.GLM(y_train, glm_train, sm.families.Tweedie(var_power=power)).fit()
-        objective = "poisson_deviance" if power == 1 else f"tweedie_deviance:variance_power={power}"
         peer = ExplainableBoostingRegressor(objective=objective, n_jobs=-1).fit(
             for_ebm(train), y_train
         )
-        means = model.predict(test), glm.predict(glm_test), peer.predict(for_ebm(test))
-        deviances = [mean_tweedie_deviance(y_test, mean, power=power) for mean in means]
-        row(
-            name,
-            family,
-            *(f"{each:.4g}" for each in deviances),
-            f"{deviances[0] / deviances[2]:.3f}",
-        )
+    means = model.predict(test), glm.predict(glm_test), peer.predict(for_ebm(test))
+    return [mean_tweedie_deviance(y_test, mean, power=power) for mean in means]
+
+
+def amounts(options: Namespace) -> None:
+    header(
+        "Mean test deviance, three splits",
+        "Table",
+        "Family",
+        "GAMI-Net",
+        "GLM",
+        "EBM",
+        "Over EBM's",
+    )
+    for name, (source, family, power) in AMOUNTS.items():
+        means = np.mean([deviances(source, family, power, seed) for seed in range(3)], axis=0)
+        row(name, family, *(f"{each:.4g}" for each in means), f"{means[0] / means[2]:.3f}")
 
 
 def coverage(model: kxnn.AdditiveModel, correlation: float, seed: int) -> float:

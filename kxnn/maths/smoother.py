@@ -60,13 +60,15 @@ class Smoother:
         weighted.data *= np.repeat(weights, self.design.nnz // len(weights))
         gram = sparse.csr_array(self.transposed @ weighted)
         fitted = gram @ self.table
+        squares, cell_weights = self.transposed @ gradient**2, self.transposed @ weights
         totals = self.transposed @ gradient + fitted
         self.information, self.gain, self.is_stale = weights.sum(), 1.0, False
 
         def candidate(factor: Array) -> tuple[float, Array, Spectrum]:
             spectrum = Spectrum.of(factor, gram)
+            scores = totals @ spectrum.basis / spectrum.excess_noise(squares, cell_weights)
             return *spectrum.judge(
-                totals @ spectrum.basis, MAX_VARIANCE * weights.sum(), self.prior.degrees
+                scores, MAX_VARIANCE * weights.sum(), self.prior.degrees
             ), spectrum
 
         factors = kernels.factors(self.axes, PAIR_RANKS[self.rung])
@@ -106,8 +108,9 @@ class Smoother:
         self.gain = information / self.information
         root = np.sqrt(self.gain)
         scores = self.project(gradient) / root + root * self.coefficients
+        noise = self.spectrum.excess_noise(self.transposed @ gradient**2, self.transposed @ weights)
         self.evidence, self.shrinkage = self.spectrum.judge(
-            scores, MAX_VARIANCE * information, self.prior.degrees
+            scores / noise, MAX_VARIANCE * information, self.prior.degrees
         )
         step = self.shrinkage * scores / root - self.coefficients
         change = self.expand(step)

@@ -52,6 +52,14 @@ class Spectrum:
         heights = np.repeat(HEIGHTS, odds[0].size)
         return cls(basis, ratios / (1 + ratios), heights, log_weights.ravel())
 
+    def excess_noise(self, squares: Array, weights: Array) -> Array:
+        """By how much each score is noisier than the family says, from the cells' squared scores.
+
+        A component that rests on a few large residuals is then no evidence of an effect.
+        """
+        seen, expected = np.stack([squares, weights]) @ self.basis**2
+        return np.sqrt(np.maximum(seen / expected, 1))
+
     def judge(self, scores: Array, max_height: float, degrees: float | None) -> tuple[float, Array]:
         """The log Bayes factor against no effect, and the shrinkage averaged over the priors.
 
