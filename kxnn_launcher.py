@@ -36,24 +36,31 @@ def make_parser() -> argparse.ArgumentParser:
     fit.add_argument("--model", default="gaminet", choices=MODELS)
     fit.add_argument("--family", default="auto", help="the target's distribution (default: auto)")
     fit.add_argument("--positive-class", metavar="LABEL", help="the class to give a probability of")
-    columns = {"action": "append", "default": [], "metavar": "COL"}
     for option, meaning in [
         ("--categorical", "a numeric column to treat as levels"),
         ("--drop", "a column that is no feature"),
     ]:
-        fit.add_argument(option, help=f"{meaning} (repeatable)", **columns)  # type: ignore[arg-type]
+        fit.add_argument(
+            option, action="append", default=[], metavar="COL", help=f"{meaning} (repeatable)"
+        )
     fit.add_argument(
         "--tweedie-power", type=float, metavar="P", help="between 1 and 2 (default: 1.5)"
     )
     fit.add_argument("--exposure", metavar="COL", help="a column that multiplies the mean")
-    fit.add_argument(
-        "--class-weight",
-        action="append",
-        default=[],
-        type=assignment,
-        metavar="LABEL=WEIGHT",
-        help="(repeatable)",
-    )
+    for option, form, meaning in [
+        ("--monotone", "COL=WAY", "increasing or decreasing"),
+        ("--curvature", "COL=WAY", "convex or concave"),
+        ("--special-values", "COL=CODES", "codes with an effect each, such as score=-7,-8"),
+        ("--class-weight", "LABEL=WEIGHT", "the weight of a class's rows"),
+    ]:
+        fit.add_argument(
+            option,
+            action="append",
+            default=[],
+            type=assignment,
+            metavar=form,
+            help=f"{meaning} (repeatable)",
+        )
     fit.add_argument("--weight", metavar="COL", help="a column of sample weights")
     fit.add_argument(
         "--offset", metavar="COL", help="a column that is added to the linear predictor"

@@ -3,7 +3,7 @@
 import argparse
 from pathlib import Path
 
-from benchmarks import gaminet, likelihoods, ridges
+from benchmarks import gaminet, likelihoods, ridges, shapes
 
 SUITES = {
     "tuned": gaminet.tuned,
@@ -15,6 +15,7 @@ SUITES = {
     "nam": likelihoods.nam,
     "amounts": likelihoods.amounts,
     "bands": likelihoods.bands,
+    "shapes": shapes.shapes,
 }
 
 parser = argparse.ArgumentParser(prog="python -m benchmarks", description=__doc__)

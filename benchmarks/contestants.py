@@ -69,7 +69,7 @@ def ebm(task: Task, cached: bool = False, **options) -> Result:
     return Result(loss, seconds, len(model.term_names_), model)
 
 
-def boosted_trees(task: Task) -> Result:
+def boosted_trees(task: Task, **options) -> Result:
     """XGBoost, the black-box reference, stopped early on a tenth of the training rows."""
     both = pd.concat([task.train, task.test])
     both = both.astype(dict.fromkeys(both.select_dtypes(exclude=["number", "bool"]), "category"))
@@ -77,7 +77,11 @@ def boosted_trees(task: Task) -> Result:
     fit, stop, y_fit, y_stop = train_test_split(train, task.y, test_size=0.1, random_state=0)
     kind = xgboost.XGBClassifier if task.has_classes else xgboost.XGBRegressor
     model = kind(
-        n_estimators=3000, learning_rate=0.05, early_stopping_rounds=50, enable_categorical=True
+        n_estimators=3000,
+        learning_rate=0.05,
+        early_stopping_rounds=50,
+        enable_categorical=True,
+        **options,
     )
     seconds = timed(model.fit, fit, y_fit, eval_set=[(stop, y_stop)], verbose=False)
     return Result(task.loss(mean_of(model, task, test)), seconds)

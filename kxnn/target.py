@@ -100,6 +100,16 @@ class Target:
             return np.eye(self.outputs)[values.astype(int)]
         return (values[:, None] - self.center) / self.scale
 
+    def require_meaning(self, feature: str, positive_class: Any) -> None:
+        """Refuse a feature whose direction would rest on the alphabetical order of two labels."""
+        for each in self.tasks or [self]:
+            are_words = np.isnan([read.level_number(name) for name in each.classes]).any()
+            if are_words and each.outputs == 1 and positive_class is None:
+                raise ValueError(
+                    f"What {feature} means depends on which of {each.classes} counts as positive. "
+                    "Give the model a positive_class (--positive-class on the command line)."
+                )
+
     def class_numbers(self, y: Array) -> Array:
         return y.argmax(axis=1) if self.outputs > 1 else y[:, 0].astype(int)
 

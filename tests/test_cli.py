@@ -125,3 +125,66 @@ def test_an_old_model_is_safe(folder, capsys):
     assert "--overwrite" in capsys.readouterr().err
     assert run(*words, "income", "--overwrite") == 1
     assert (folder / "m/model.keras").read_bytes() == before
+
+
+def test_a_damaged_model_is_named(folder, tmp_path, capsys):
+    (tmp_path / "model.keras").write_bytes((folder / "m/model.keras").read_bytes()[:5000])
+    assert run("predict", tmp_path, folder / "t.csv") == 1
+    assert "is damaged" in capsys.readouterr().err
+
+
+@pytest.mark.parametrize("name", ["gaminet", "exnn", "ebm"])
+def test_weights_exposure_and_offset(name, table, tmp_path, capsys):
+    table = (
+        table[["area", "Price"]]
+        .abs()
+        .assign(years=1 + table.age, w=2 + table.garden, shift=table.noise / 9)
+    )
+    table.to_csv(tmp_path / "t.csv", index=False)
+    roles = ["--exposure", "years", "--weight", "w", "--offset", "shift", "--family", "poisson"]
+    assert (
+        run(
+            "fit",
+            tmp_path / "t.csv",
+            "--target",
+            "Price",
+            "--out",
+            tmp_path,
+            "--model",
+            name,
+            *roles,
+        )
+        == 0
+    )
+    capsys.readouterr()
+    means = []
+    for factor in (1, 2):
+        table.assign(years=factor * table.years).drop(columns="w").to_csv(
+            tmp_path / "u.csv", index=False
+        )
+        assert run("predict", tmp_path, tmp_path / "u.csv") == 0
+        means.append(output(capsys).prediction)
+    assert_allclose(means[1], 2 * means[0])
+
+
+def test_shapes_codes_and_classes(table, tmp_path, capsys):
+    table.to_csv(tmp_path / "t.csv", index=False)
+    words = [
+        "fit",
+        tmp_path / "t.csv",
+        "--out",
+        tmp_path,
+        "--overwrite",
+        "--special-values",
+        "age=0,1",
+    ]
+    assert run(*words, "--target", "Price", "--monotone", "AREA=decreasing") == 0
+    model = keras.saving.load_model(tmp_path / "model.keras")
+    assert model.effect("area").effect.diff().max() < 1e-3
+    assert model.encoder.schema.columns[1].codes == (0, 1)
+    assert run(*words, "--target", "district", "--class-weight", "007=2") == 0
+    capsys.readouterr()
+    assert run("predict", tmp_path, tmp_path / "t.csv", "--explain") == 0
+    result = output(capsys)
+    assert result.columns[:2].tolist() == ["prediction", "P(district = 007)"]
+    assert len(result) == len(table)

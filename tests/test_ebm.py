@@ -20,7 +20,9 @@ def test_same_predictions_on_edges_blanks_and_unseen_levels(target, houses, pric
     houses = houses.astype({"district": object})
     if target in ("price", "count"):
         objective = "rmse" if target == "price" else "poisson_deviance"
-        booster = ExplainableBoostingRegressor(objective=objective, **QUICK).fit(houses, prices)
+        booster = ExplainableBoostingRegressor(objective=objective, **QUICK).fit(
+            houses, prices if target == "price" else abs(prices) // 100
+        )
         predict = booster.predict
     else:
         y = sold if target == "sold" else pd.qcut(prices, 3, labels=list("abc")).astype(str)

@@ -5,6 +5,7 @@ import json
 import keras
 import numpy as np
 import pandas as pd
+import polars as pl
 import pyarrow as pa
 import pytest
 import tensorflow as tf
@@ -19,6 +20,7 @@ SAME_TABLE = {
     "dict": lambda x: x.to_dict("list"),
     "array": lambda x: x.to_numpy(),
     "arrow": lambda x: pa.Table.from_pandas(x),
+    "polars": lambda x: pl.from_pandas(x),
     "object": lambda x: x.astype(object),
     "nullable": lambda x: x.convert_dtypes(),
     "arrow-backed": lambda x: x.convert_dtypes(dtype_backend="pyarrow"),
@@ -35,7 +37,9 @@ def test_same_values_same_scores(form, name, houses):
     assert_array_equal(model.predict(SAME_TABLE[form](houses)), model.predict(houses))
 
 
-@pytest.mark.parametrize("form", ["dict", "array", "arrow", "object", "nullable", "arrow-backed"])
+@pytest.mark.parametrize(
+    "form", ["dict", "array", "arrow", "polars", "object", "nullable", "arrow-backed"]
+)
 def test_same_values_same_fit(form, houses, prices):
     table = SAME_TABLE[form](houses)
     assert_array_equal(
@@ -256,3 +260,28 @@ def test_constant_and_noiseless_targets(name, houses):
     assert_allclose(fit(MODELS[name](), houses, np.full(len(houses), 7.0)).predict(houses), 7)
     y = 2.0 * houses.age.to_numpy()
     assert_allclose(fit(MODELS[name](), houses, y).predict(houses), y, atol=0.5)
+
+
+def test_summary_shows_how_columns_were_read(name, capsys):
+    fitted(name).summary()
+    lines = {line.split()[0]: line for line in capsys.readouterr().out.splitlines() if line}
+    assert "3: north, old town, south" in lines["district"]
+    assert "number" in lines["income"]
+    assert "%" in lines["income"]
+    assert any(fitted(name).terms().term[0] in line for line in list(lines.values())[7:])
+
+
+def test_too_many_columns_are_refused():
+    with pytest.raises(ValueError, match="10,000 columns"):
+        fit(kxnn.GAMINet(), np.zeros((3, 10_001)), [1, 2, 3])
+
+
+def test_a_hundred_thousand_levels():
+    rng = np.random.default_rng(0)
+    ids = rng.integers(0, 100_000, 150_000)
+    model = fit(
+        kxnn.GAMNet(categorical=["id"]),
+        {"id": ids, "x": ids % 7},
+        ids % 7 + rng.normal(size=len(ids)),
+    )
+    assert len(model.effect("id")) == 513

@@ -140,3 +140,33 @@ def test_newer_file_is_refused(tmp_path):
         new.writestr("model.weights.h5", old.read("model.weights.h5"))
     with pytest.raises(ValueError, match="Upgrade kxnn"):
         keras.saving.load_model(tmp_path / "n.keras")
+
+
+def test_loading_runs_no_code_from_the_file(tmp_path):
+    fitted("gamnet").save(tmp_path / "m.keras")
+    trap = keras.saving.serialize_keras_object(lambda x: x)
+    for place in ["config", "target"]:
+        with (
+            zipfile.ZipFile(tmp_path / "m.keras") as old,
+            zipfile.ZipFile(tmp_path / "n.keras", "w") as new,
+        ):
+            config = json.loads(old.read("config.json"))
+            (config | config["build_config"])[place]["family"] = trap
+            new.writestr("config.json", json.dumps(config))
+            new.writestr("model.weights.h5", old.read("model.weights.h5"))
+        with pytest.raises((ValueError, TypeError), match="lambda"):
+            keras.saving.load_model(tmp_path / "n.keras")
+
+
+def test_a_failed_save_leaves_the_old_file(tmp_path, monkeypatch):
+    fitted("gamnet").save(tmp_path / "m.keras")
+    before = (tmp_path / "m.keras").read_bytes()
+
+    def fail(self, path, **_):
+        path.write_bytes(b"half")
+        raise OSError("disk full")
+
+    monkeypatch.setattr(keras.Model, "save", fail)
+    with pytest.raises(OSError, match="disk full"):
+        fitted("gaminet").save(tmp_path / "m.keras")
+    assert [each.read_bytes() for each in tmp_path.iterdir()] == [before]

@@ -177,3 +177,21 @@ def test_progress(houses, prices, capfd):
     lines = capfd.readouterr().out.splitlines()
     assert "mains" in lines[0]
     assert all(word in lines[-1] for word in ["tune", "val_loss", "terms kept"])
+
+
+@pytest.mark.parametrize("hook", ["on_epoch_begin", "on_epoch_end"])
+def test_ctrl_c_leaves_a_usable_model_or_says_unfitted(hook, name, houses, prices):
+    def interrupt(*_):
+        raise KeyboardInterrupt
+
+    model = kxnn.models.MODELS[name]()
+    with pytest.raises(KeyboardInterrupt):
+        fit(model, houses, prices, callbacks=[keras.callbacks.LambdaCallback(**{hook: interrupt})])
+    if hook == "on_epoch_begin":
+        with pytest.raises(ValueError, match="not fitted"):
+            model.predict(houses)
+    else:
+        assert model.evaluate(houses, prices) < 0.2 * prices.var()
+    assert fit(model, houses, prices).evaluate(houses, prices) < 1.1 * fitted(name).evaluate(
+        houses, prices
+    )

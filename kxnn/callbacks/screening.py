@@ -44,7 +44,7 @@ class InteractionScreening(PhaseCallback):
         self.tried |= present | pairs.rules.forced
         ranked = [pair for pair in self.rank(run, pairs) if pair not in self.tried]
         new = forced + ranked[: min(self.top, pairs.room() - len(forced))]
-        pairs.add(new)
+        run.network.add_pairs(new)
         self.tried.update(new)
         run.protected |= pairs.rules.forced | {term.features for term in run.network.mains.kept()}
         # Pairs that were there before the first round come from a backup, and are not yet fitted.

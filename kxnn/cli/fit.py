@@ -10,9 +10,9 @@ import pandas as pd
 from kxnn import families
 from kxnn.cli.tables import find_column, read_table, with_types
 from kxnn.files import replacing
-from kxnn.models import EBM, MODELS, AdditiveModel
+from kxnn.models import EBM, MODELS
 from kxnn.schema import as_vector
-from kxnn.schema.cells import distinct_texts, sorted_order
+from kxnn.schema.cells import distinct_texts, level_number, sorted_order
 from kxnn.training.rows import hold_out
 
 MODEL_FILE, SERVING = "model.keras", "serving/1"
@@ -22,22 +22,25 @@ def fit(arguments: Namespace) -> None:
     _check_out(arguments.out, arguments.overwrite)
     frame = read_table(arguments.table, arguments)
 
-    def column(name: str | None) -> str | None:
+    def column(name: str | None) -> Any:
         return None if name is None else find_column(name, frame.columns)
 
-    target = find_column(arguments.target, frame.columns)
+    target = column(arguments.target)
     roles: dict[str, Any] = {
         "sample_weight": column(arguments.weight),
         "offset": column(arguments.offset),
         "exposure": column(arguments.exposure),
     }
-    categorical = [find_column(name, frame.columns) for name in arguments.categorical]
+    categorical = list(map(column, arguments.categorical))
     frame = frame.drop(columns=list(map(column, arguments.drop)))
     frame = with_types(frame, arguments, dict.fromkeys(categorical, ())).dropna(how="all")
     model = (MODELS | {"ebm": EBM})[arguments.model](
         family=_family(arguments),
         positive_class=arguments.positive_class,
         categorical=categorical,
+        special_values={column(name): _codes(text) for name, text in arguments.special_values},
+        monotone={column(name): shape for name, shape in arguments.monotone},
+        curvature={column(name): shape for name, shape in arguments.curvature},
         seed=arguments.seed,
     )
     held = _test_rows(as_vector(target, "the target", frame), arguments.test_share, arguments.seed)
@@ -51,7 +54,7 @@ def fit(arguments: Namespace) -> None:
     )
 
     print()
-    print(_describe(model))
+    model.summary()
     if held.any():
         loss = model.evaluate(frame[held], target, **roles)
         print(f"\nOn {held.sum()} held-out rows: {model.target.family.loss_name} {loss:.5g}")
@@ -72,6 +75,15 @@ def _family(arguments: Namespace) -> str | families.Family:
     return families.Tweedie(arguments.tweedie_power)
 
 
+def _codes(text: str) -> list[float]:
+    codes = [level_number(code.strip()) for code in text.split(",")]
+    if np.isnan(codes).any():
+        raise ValueError(
+            f"--special-values takes numbers between commas, as x=-7,-8: got {text!r}."
+        )
+    return codes
+
+
 def _check_out(folder: Path, overwrite: bool) -> None:
     if folder.exists() and not folder.is_dir():
         raise NotADirectoryError(f"--out must be a folder, but {folder} is a file.")
@@ -89,11 +101,3 @@ def _test_rows(target: pd.Series, share: float, seed: int) -> np.ndarray:
         )
     ranks = np.argsort(sorted_order(texts))[codes]
     return hold_out(ranks[:, None], share, np.random.default_rng(seed))
-
-
-def _describe(model: AdditiveModel) -> str:
-    target, terms = model.target, model.terms()
-    what = target.describe() if target.outputs == 1 else target.name
-    lines = [f"{type(model).__name__} for {what}, {target.family.name}, with {len(terms)} terms"]
-    lines += [f"{row.importance:7.1%}  {row.term}" for row in terms.itertuples()]
-    return "\n".join(lines)

@@ -21,7 +21,10 @@ def predict(arguments: Namespace) -> None:
     path = arguments.folder / MODEL_FILE if arguments.folder.is_dir() else arguments.folder
     if not path.is_file():
         raise FileNotFoundError(f"There is no model at {path}. `kxnn fit --out DIR` writes one.")
-    model = keras.saving.load_model(path, compile=False)
+    try:
+        model = keras.saving.load_model(path, compile=False)
+    except Exception as error:  # Keras, zipfile, json and h5py each fail in their own way.
+        raise ValueError(f"{path} is damaged, or from a newer kxnn: {str(error)[:300]}") from error
     if not isinstance(model, AdditiveModel):
         raise ValueError(f"{path} holds a Keras model that is not one of kxnn's.")
     schema = model.encoder.schema

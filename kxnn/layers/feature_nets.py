@@ -116,7 +116,7 @@ class FeatureNets(MainEffects):
     def look_up(self, lookup: Lookup, positions: Tensor) -> Tensor:
         if "departures" not in lookup:
             return super().look_up(lookup, positions)
-        own = ops.take(positions, lookup["columns"], axis=1)
+        own = grids.take(positions, lookup["columns"], axis=1)
         tables = lookup["tables"][:, None] + lookup["departures"]
         terms, members, size, outputs = tables.shape
         first = ops.cast(ops.arange(ops.shape(own)[0]) % members * size, own.dtype)[:, None]

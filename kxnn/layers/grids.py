@@ -7,6 +7,7 @@ from collections.abc import Sequence
 from typing import TypeAlias
 
 import numpy as np
+import tensorflow as tf
 from keras import ops
 
 from kxnn.families import Tensor
@@ -15,11 +16,16 @@ from kxnn.maths.axes import Array
 Slots: TypeAlias = Array | None
 
 
+def take(values: Tensor, indices: Tensor, axis: int = 0) -> Tensor:
+    """`ops.take` without its wrapping of negative indices, which costs more than the look-up."""
+    return tf.gather(values, indices, axis=axis)
+
+
 def pick(per_term: Tensor, slots: Slots) -> Tensor:
     """The part of a per-term tensor that belongs to `slots`."""
     if slots is None or len(slots) == per_term.shape[0]:
         return ops.convert_to_tensor(per_term)
-    return ops.take(per_term, slots, axis=0)
+    return take(per_term, slots, axis=0)
 
 
 def put(variable: Tensor, slots: Array, values: Tensor) -> None:
@@ -40,9 +46,9 @@ def locate(values: Tensor, knots: Tensor, counts: Tensor, steps: bool = False) -
     # A binary search of all columns at once.
     lower = ops.zeros_like(values, "int32") + first
     for power in reversed(range(width.bit_length() - 1)):
-        lower += ops.cast(values >= ops.take(flat, lower + 2**power), "int32") * 2**power
+        lower += ops.cast(values >= take(flat, lower + 2**power), "int32") * 2**power
     lower = ops.minimum(lower, ops.maximum(counts - 2, 0) + first)
-    left, right = ops.take(flat, lower), ops.take(flat, lower + 1)
+    left, right = take(flat, lower), take(flat, lower + 1)
     fraction = values >= right if steps else ops.clip((values - left) / (right - left), 0.0, 1.0)
     return ops.cast(lower - first, values.dtype) + ops.cast(fraction, values.dtype)
 
@@ -76,7 +82,7 @@ def interpolate(tables: Tensor, positions: Sequence[Tensor]) -> Tensor:
 
     def blend(corner: Tensor, remaining: list[tuple[int, Tensor]]) -> Tensor:
         if not remaining:
-            return ops.take(cells, corner, axis=0)
+            return take(cells, corner, axis=0)
         (stride, fraction), *rest = remaining
         return blend(corner, rest) * (1 - fraction) + blend(corner + stride, rest) * fraction
 

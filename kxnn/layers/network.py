@@ -8,7 +8,9 @@ import numpy as np
 from keras import ops
 
 from kxnn.families import Tensor
+from kxnn.layers import grids
 from kxnn.layers.grids import Slots
+from kxnn.layers.guarantees import Guarantee, menders
 from kxnn.layers.hidden import add_filled
 from kxnn.layers.ridges import Ridges
 from kxnn.layers.terms import Lookup, MainEffects, Pairs, Term, Terms
@@ -22,9 +24,14 @@ Lookups: TypeAlias = dict[str, Lookup]
 class AdditiveNetwork(keras.Layer):
     """η less the offset, in standard units, from the encoder's positions."""
 
-    def __init__(self, groups: Sequence[Terms], outputs: int) -> None:
+    def __init__(
+        self, groups: Sequence[Terms], outputs: int, guarantees: Sequence[Guarantee]
+    ) -> None:
         super().__init__(name="network")
         self.groups = {group.kind: group for group in groups}
+        self.guarantees = tuple(guarantees)
+        self.menders = tuple(menders(guarantees))
+        self.mains.bent = {each.feature for each in guarantees if not each.is_monotone}
         self.intercept = add_filled(self, "intercept", np.zeros(outputs), trainable=True)
         self.dispersion = add_filled(self, "dispersion", np.zeros(outputs))
         """In standard units. It is 0 until a fit has finished."""
@@ -50,11 +57,12 @@ class AdditiveNetwork(keras.Layer):
 
     @property
     def is_constrained(self) -> bool:
-        return self.ridges is not None and bool(self.ridges.networks.monotone)
+        return bool(self.guarantees or (self.ridges is not None and self.ridges.networks.monotone))
 
     def requirements(self, tables: Mapping[Term, Array]) -> list[Requirement]:
         """The shapes that the kept terms must have, given one output's flattened tables."""
-        return [each for group in self.groups.values() for each in group.requirements(tables)]
+        on_ridges = [] if self.ridges is None else self.ridges.requirements(tables)
+        return [each.requirement(list(tables)) for each in self.guarantees] + on_ridges
 
     def kept(self, kinds: Collection[str] | None = None) -> list[Term]:
         """The kept terms, in the order of `contributions`."""
@@ -65,15 +73,31 @@ class AdditiveNetwork(keras.Layer):
         slots = {kind: group.kept_slots() for kind, group in self.groups.items()}
         return {kind: kept for kind, kept in slots.items() if len(kept)}
 
+    def add_pairs(self, pairs: Sequence[tuple[int, int]]) -> None:
+        """Start fitting more pairs, with the main effects through which guarantees are kept."""
+        assert self.pairs is not None
+        self.pairs.add(pairs)
+        needed = {each.feature for each in self.guarantees}.intersection(np.ravel(pairs).tolist())
+        revived = np.setdiff1d(sorted(needed), self.mains.kept_slots()).astype(int)
+        grids.put(self.mains.combination.kernel, revived, 0.0)
+        self.mains.set_kept(revived, True)
+
     def drop(self, terms: Iterable[Term]) -> None:
         terms = list(terms)
         for kind, group in self.groups.items():
             group.set_kept([term.slot for term in terms if term.kind == kind], False)
 
-    def tabulate(self, slots: Mapping[str, Slots] | None = None) -> Lookups:
+    def tabulate(self, slots: Mapping[str, Slots] | None = None, mended: bool = True) -> Lookups:
         """Run the subnetworks of `slots` on their knots; by default those of the kept terms."""
         slots = self.kept_slots() if slots is None else slots
-        return {kind: self.groups[kind].tabulate(each) for kind, each in slots.items()}
+        lookups = {kind: self.groups[kind].tabulate(each) for kind, each in slots.items()}
+        return self.mend(lookups) if mended else lookups
+
+    def mend(self, lookups: Lookups) -> Lookups:
+        """Make every guarantee hold, in place."""
+        for mender in self.menders if "main" in lookups else ():
+            lookups["main"]["tables"] = mender.mend(lookups["main"], lookups.get("pair"))
+        return lookups
 
     def look_up(self, lookups: Lookups, positions: Tensor) -> dict[str, Tensor]:
         return {
@@ -103,7 +127,7 @@ class AdditiveNetwork(keras.Layer):
     ) -> tuple[Tensor, Tensor]:
         """A batch's (rows, outputs) sums, and the penalties of the kinds in `trains`."""
         lookups = {k: self.groups[k].tabulate_batch(slots[k], positions, trains) for k in slots}
-        values = self.look_up(lookups, positions)
+        values = self.look_up(self.mend(lookups), positions)
         total = sum((ops.sum(each, axis=1) for each in values.values()), self.intercept[None])
         penalty = sum(
             self.groups[k].penalty(lookups[k], slots[k], trains) for k in slots if k in trains
@@ -112,10 +136,10 @@ class AdditiveNetwork(keras.Layer):
             penalty += self.pairs.clarity * _overlap(values, lookups)
         return total, penalty
 
-    def read(self) -> dict[Term, Array]:
+    def read(self, mended: bool = True) -> dict[Term, Array]:
         """Each kept term's (*grid, outputs) table."""
         tables = {}
-        for kind, lookup in sorted(self.tabulate().items()):
+        for kind, lookup in sorted(self.tabulate(mended=mended).items()):
             group = self.groups[kind]
             for term, table in zip(group.kept(), np.asarray(lookup["tables"], float), strict=True):
                 tables[term] = table[group.cells(term)]

@@ -68,14 +68,14 @@ class PairSubnetworks(KnotNetworks):
         grids.put(self.mass, slots, self._product_mass(pairs))
 
     def steps(self, slots: Slots) -> list[Tensor]:
-        return ops.unstack(ops.take(self._steps, pick(self.pairs, slots), axis=0), axis=1)
+        return ops.unstack(grids.take(self._steps, pick(self.pairs, slots), axis=0), axis=1)
 
     def points(self, slots: Slots) -> Tensor:
         pairs = pick(self.pairs, slots)
-        unordered = ops.take((self._steps == 0).astype("float32"), pairs, axis=0)
+        unordered = grids.take((self._steps == 0).astype("float32"), pairs, axis=0)
         # Each side's coordinate has an input of its own; their embeddings add up.
         own = (
-            ops.take(self._coordinates, pairs, axis=0)[..., None]
+            grids.take(self._coordinates, pairs, axis=0)[..., None]
             * np.eye(2, dtype="float32")[:, None]
         )
         sides = ops.concatenate([own, pick(self.embeddings, slots) * unordered[..., None]], axis=-1)
@@ -85,12 +85,12 @@ class PairSubnetworks(KnotNetworks):
     def sides(self, slots: Slots = None) -> dict[str, Tensor]:
         """What `look_up` needs beside the tables: the columns, and their maps to the grid."""
         columns = ops.reshape(pick(self.pairs, slots), (-1,))
-        return {"columns": columns, "coarse": ops.take(self._coarse, columns, axis=0)[..., None]}
+        return {"columns": columns, "coarse": grids.take(self._coarse, columns, axis=0)[..., None]}
 
     @staticmethod
     def look_up(positions: Tensor, tables: Tensor, columns: Tensor, coarse: Tensor) -> Tensor:
         """The (rows, pairs, outputs) values of tables at the encoder's positions."""
-        fine = ops.take(positions, columns, axis=1)
+        fine = grids.take(positions, columns, axis=1)
         located = grids.interpolate(coarse, [fine])[..., 0] + ops.minimum(fine, 0.0)
         return grids.interpolate(tables, [located[:, 0::2], located[:, 1::2]])
 

@@ -54,7 +54,7 @@ class Ridges(Terms):
 
     def standardise(self, positions: Tensor) -> Tensor:
         """The (rows, columns) standardised values, from the encoder's positions."""
-        own = ops.take(positions, self.columns, axis=1)
+        own = grids.take(positions, self.columns, axis=1)
         return grids.interpolate(self._standard[..., None], [own])[..., 0]
 
     def directions(self) -> Array:

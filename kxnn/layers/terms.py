@@ -20,7 +20,6 @@ from kxnn.layers.pair_subnetworks import PairSubnetworks
 from kxnn.layers.subnetworks import Subnetworks
 from kxnn.maths.axes import Array, Axis, interpolation
 from kxnn.maths.kernels import Prior
-from kxnn.maths.shapes import Requirement
 
 Lookup: TypeAlias = dict[str, Tensor]
 """All that scoring rows needs of a group's weights. Its "tables" are scaled by β."""
@@ -86,10 +85,6 @@ class Terms(keras.Layer, ABC):
 
     def trained_weights(self, trains: Collection[str]) -> list[Tensor]:
         return self.trainable_weights
-
-    def requirements(self, tables: Mapping[Term, Array]) -> list[Requirement]:
-        """The shapes that these terms must keep, given one output's flattened tables."""
-        return []
 
     def penalty(self, lookup: Lookup, slots: Slots, trains: Collection[str]) -> Tensor:
         """The roughness and sparsity penalties."""
@@ -169,12 +164,17 @@ class MainEffects(Terms):
         self.skipped = np.array(
             [a.size - b.size for a, b in zip(axes, own, strict=True)], "float32"
         )
+        self.bent: Collection[int] = ()
+        """Columns with a curvature constraint, whose curves must answer their pairs' kinks."""
         self.candidates = np.flatnonzero([axis.size > 1 for axis in own])
         self.set_kept(np.setdiff1d(np.arange(len(axes)), self.candidates), False)
         self.built = True
 
     def features(self, slots: Array) -> list[tuple[int, ...]]:
         return [(slot,) for slot in slots.tolist()]
+
+    def prior_of(self, term: Term) -> Prior:
+        return Prior(full_rank=True) if term.slot in self.bent else self.prior
 
     def grid(self, term: Term) -> list[Axis]:
         return [self.axes[term.slot]]
@@ -187,10 +187,10 @@ class MainEffects(Terms):
         return {"columns": pick(np.arange(len(self.axes), dtype="int32"), slots)}
 
     def look_up(self, lookup: Lookup, positions: Tensor) -> Tensor:
-        own = ops.take(positions, lookup["columns"], axis=1)
+        own = grids.take(positions, lookup["columns"], axis=1)
         if self.skipped.any():
             own = ops.maximum(
-                own - ops.take(self.skipped, lookup["columns"]), ops.minimum(own, 0.0)
+                own - grids.take(self.skipped, lookup["columns"]), ops.minimum(own, 0.0)
             )
         return grids.interpolate(lookup["tables"], [own])
 

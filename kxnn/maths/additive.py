@@ -65,12 +65,13 @@ class AdditiveFit:
                 break
         return eta
 
-    def reweighted(self, gradient: Array, weights: Array) -> tuple[float, dict[Any, Array]]:
-        """The intercept and tables one Newton step away under other weights, priors unchanged."""
-        at = self.coefficients()
-        end = at + self._joint_step(gradient, weights, self.precision(), at)
-        parts = zip(self.smoothers.items(), self.split(end), strict=True)
-        return end[0], {key: smoother.spectrum.basis @ part for (key, smoother), part in parts}
+    def reweighted(self, gradient: Array, weights: Array) -> Array:
+        """The coefficients' Newton step under other weights, with the priors as they are."""
+        return self._joint_step(gradient, weights, self.precision(), self.coefficients())
+
+    def tables(self, coefficients: Array) -> dict[Any, Array]:
+        parts = zip(self.smoothers.items(), self.split(coefficients), strict=True)
+        return {key: smoother.spectrum.basis @ part for (key, smoother), part in parts}
 
     def precision(self) -> Array:
         return np.concatenate([[0.0], *(each.precision for each in self.smoothers.values())])

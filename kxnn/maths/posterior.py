@@ -4,7 +4,6 @@ from collections.abc import Callable
 from typing import Any
 
 import numpy as np
-from scipy import linalg
 
 from kxnn.maths.additive import AdditiveFit
 from kxnn.maths.axes import Array
@@ -48,18 +47,18 @@ class Posterior:
         own = len(self.joint)
         # The jitter covers float32's rounding where features are collinear.
         diagonal = precision[self.joint] + 3e-6 * np.diag(gram)[:own]
-        self.factor = np.linalg.cholesky(gram[:own, :own] + np.diag(diagonal))
-        shared = linalg.solve_triangular(self.factor, gram[:own, own:], lower=True)
+        # NumPy alone: SciPy's BLAS has threads of its own, and the two pools slow each other.
+        self.inverse = np.linalg.inv(np.linalg.cholesky(gram[:own, :own] + np.diag(diagonal)))
+        shared = self.inverse @ gram[:own, own:]
         self.profiled = gram[own:, own:] - shared.T @ shared
 
     def table_variances(self, shares: Array) -> dict[Any, Array]:
         """By key, the variance of each cell of a smoother's table, centred under rows' `shares`."""
-        inverse = linalg.lapack.dtrtri(self.factor, lower=True)[0]
         variances, places = {}, self.fit.split(np.arange(len(self.roots)))
         for (key, smoother), own in zip(self.fit.smoothers.items(), places, strict=True):
             basis = smoother.spectrum.basis - smoother.project(shares)
             is_joint = np.isin(own, self.joint)
-            root = inverse[:, np.searchsorted(self.joint, own[is_joint])]
+            root = self.inverse[:, np.searchsorted(self.joint, own[is_joint])]
             together = np.sum(basis[:, is_joint] @ (root.T @ root) * basis[:, is_joint], axis=1)
             variances[key] = (
                 together + basis[:, ~is_joint] ** 2 @ self.roots[own[~is_joint]] ** -2.0
@@ -69,7 +68,5 @@ class Posterior:
     def whiten(self, vectors: Array, transposed: bool = False) -> Array:
         """R⁻¹ or R⁻ᵀ times a (coefficients, count) matrix. The covariance is R⁻ᵀ R⁻¹."""
         result = vectors / self.roots[:, None]
-        result[self.joint] = linalg.solve_triangular(
-            self.factor, vectors[self.joint], lower=True, trans=int(transposed), check_finite=False
-        )
+        result[self.joint] = (self.inverse.T if transposed else self.inverse) @ vectors[self.joint]
         return result

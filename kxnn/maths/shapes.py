@@ -18,6 +18,14 @@ def rises(knots: int, size: int) -> sparse.csr_array:
     return sparse.csr_array(np.eye(*shape, k=1) - np.eye(*shape))
 
 
+def bends(knots: Array, size: int) -> sparse.csr_array:
+    """The (knots - 2, size) matrix of how far each inner knot lies below its neighbours' chord."""
+    shape, share = (len(knots) - 2, size), (np.diff(knots)[:-1] / (knots[2:] - knots[:-2]))[:, None]
+    return sparse.csr_array(
+        (1 - share) * np.eye(*shape) - np.eye(*shape, k=1) + share * np.eye(*shape, k=2)
+    )
+
+
 @dataclass(frozen=True)
 class Requirement:
     """Differences of a sum of tables along one feature that may not be negative.

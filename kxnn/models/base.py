@@ -2,7 +2,7 @@
 
 import os
 from abc import ABC
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -10,9 +10,10 @@ import keras
 import numpy as np
 import pandas as pd
 
-from kxnn import explain
+from kxnn import explain, summary, verification
 from kxnn.export import export_saved_model
 from kxnn.maths.axes import Array
+from kxnn.models.shapes import CURVATURE_KNOTS
 from kxnn.models.state import ModelState
 from kxnn.names import check_count
 from kxnn.schema import Schema, as_frame
@@ -38,6 +39,9 @@ class AdditiveModel(ModelState, ABC):
         categorical: Numeric columns to treat as levels. Text, boolean and `category` columns are
             levels already.
         special_values: By column, codes that get an effect each, off the curve.
+        monotone: By column, "increasing" or "decreasing". It holds for η as a whole, on the whole
+            line, whatever the other columns hold. Blanks and special codes are exempt.
+        curvature: By column, "convex" or "concave", likewise, within the training range.
         hidden_units: Widths of each subnetwork's hidden layers.
         activation: Their activation.
         init: "newton" starts from a penalised spline fit. "random" is the paper's algorithm, from
@@ -185,6 +189,18 @@ class AdditiveModel(ModelState, ABC):
         """
         return explain.effect_table(self.scorer(), term)
 
+    def verify(self) -> verification.Verification:
+        """Prove each constraint from the fitted tables, or raise a `VerificationError`."""
+        result = verification.verify(self.scorer())
+        if not result:
+            raise verification.VerificationError(f"The model fails its checks.\n{result}")
+        return result
+
+    def summary(self, print_fn: Callable[[str], Any] = print, **keras_options: Any) -> None:
+        """Print how each column was read, and the kept terms."""
+        terms = summary.describe_terms(self.scorer(), type(self).__name__)
+        print_fn(f"{summary.describe_columns(self.encoder.schema)}\n\n{terms}")
+
     def export(self, filepath: str | os.PathLike[str], verbose: Any = None) -> None:
         """Write a SavedModel for TF-Serving, which takes raw columns by name."""
         export_saved_model(self.scorer(), filepath)
@@ -202,19 +218,18 @@ class AdditiveModel(ModelState, ABC):
         # Every check comes before the layers exist, so a refused fit leaves the model untouched.
         rows = data.labels(target, class_weight)
         if not self.built:
-            weights = rows.weights.mean(axis=1)
-            self.build_for(
-                Schema.learn(
-                    data.features, weights, self.categorical, self.special_values, self.detail
-                ),
-                target,
-            )
-            self.network.intercept.assign(best_constant(target.family, rows))
+            intercept, weights = best_constant(target.family, rows), rows.weights.mean(axis=1)
+            options = self.categorical, self.special_values, self.detail
+            most_knots = dict.fromkeys(self.curvature, CURVATURE_KNOTS)
+            self.build_for(Schema.learn(data.features, weights, *options, most_knots), target)
+            self.network.intercept.assign(intercept)
         return replace(rows, positions=self.encoder.positions(data.frame))
 
     def _learn_target(self, data: Labelled) -> Target:
         family = None if isinstance(self.family, str) else self.family
         target = Target.learn(data.y, data.frame, data.weights, family, self.positive_class)
+        if self.monotone or self.curvature:
+            target.require_meaning("monotone or curvature", self.positive_class)
         given = {role: values for role, values in data.shifts.items() if values is not None}
         shifts = [(role, v if isinstance(v, str) else None) for role, v in given.items()]
         return replace(target, shifts=tuple(shifts))

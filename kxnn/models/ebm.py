@@ -31,8 +31,8 @@ class EBM(AdditiveModel):
         self, *, options: Mapping[str, Any] | None = None, pair_count: int = 0, **shared: Any
     ) -> None:
         super().__init__(**shared)
-        if self.special_values:
-            raise ValueError("An EBM has no special_values: its steps already set codes apart.")
+        if self.special_values or self.monotone or self.curvature:
+            raise ValueError("An EBM takes no special_values, monotone or curvature. Use GAMINet.")
         self.options, self.pair_count = dict(options or {}), pair_count
 
     def make_terms(self, schema: Schema, **network: Any) -> list[Terms]:

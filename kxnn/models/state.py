@@ -15,6 +15,7 @@ from kxnn.files import replacing
 from kxnn.layers import FeatureEncoder
 from kxnn.layers.network import AdditiveNetwork
 from kxnn.layers.terms import Terms
+from kxnn.models.shapes import make_guarantees, read_shapes
 from kxnn.names import check_choice, check_count
 from kxnn.schema import Schema
 from kxnn.scoring import Scorer
@@ -41,6 +42,8 @@ class ModelState(keras.Model, ABC):
         positive_class: Any = None,
         categorical: Sequence[str] = (),
         special_values: Mapping[str, Sequence[float]] | None = None,
+        monotone: Mapping[str, str] | None = None,
+        curvature: Mapping[str, str] | None = None,
         hidden_units: Sequence[int] = (32, 32),
         activation: Any = "relu",
         init: str = "newton",
@@ -62,9 +65,13 @@ class ModelState(keras.Model, ABC):
             str(name): tuple(np.atleast_1d(codes).astype(float).tolist())
             for name, codes in (special_values or {}).items()
         }
+        self.monotone = read_shapes("monotone", monotone)
+        self.curvature = read_shapes("curvature", curvature)
         self.hidden_units, self.activation = tuple(hidden_units), keras.activations.get(activation)
         self.init, self.seed = init, None if seed is None else int(seed)
         self.owns_optimizer, self.jit_choice = True, "auto"
+        self.is_untrained = False
+        """Set when a first fit has failed or been interrupted before it finished an epoch."""
 
     @abstractmethod
     def make_terms(self, schema: Schema, **network: Any) -> list[Terms]:
@@ -87,12 +94,13 @@ class ModelState(keras.Model, ABC):
         """Create the layers. Their sizes follow from the data, so `fit` or loading does this."""
         network = {name: getattr(self, name) for name in ("hidden_units", "activation", "seed")}
         groups = self.make_terms(schema, outputs=target.outputs, **network)
+        guarantees = make_guarantees(self.monotone, self.curvature, schema, target, groups)
         self.target, self.encoder = target, FeatureEncoder(schema, name="encoder")
-        self.network = AdditiveNetwork(groups, target.outputs)
+        self.network = AdditiveNetwork(groups, target.outputs, guarantees)
         self.built = True
 
     def check_fitted(self) -> None:
-        if not self.built:
+        if not self.built or self.is_untrained:
             raise NotFittedError(f"This {type(self).__name__} is not fitted yet. Call fit first.")
 
     def scorer(self) -> Scorer:

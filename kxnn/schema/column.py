@@ -103,14 +103,14 @@ class Column:
         weights: Array,
         categorical: bool,
         codes: Sequence[float],
-        detail: int,
+        most_knots: int,
     ) -> "Column":
         """Find a column's kind and its slots."""
         what = f"column {name!r}"
         kind = "levels" if categorical else read.kind_of(cells, what)
         if kind != "levels":
             return _learn_numbers(
-                name, kind, read.read_numbers(cells, kind, what), weights, codes, detail
+                name, kind, read.read_numbers(cells, kind, what), weights, codes, most_knots
             )
         if codes:
             raise ValueError(
@@ -127,13 +127,18 @@ def _unambiguous(pairs: Iterable[tuple[Key, int]]) -> dict[Key, int]:
 
 
 def _learn_numbers(
-    name: str, kind: read.Kind, values: Array, weights: Array, codes: Sequence[float], detail: int
+    name: str,
+    kind: read.Kind,
+    values: Array,
+    weights: Array,
+    codes: Sequence[float],
+    most_knots: int,
 ) -> Column:
     codes = sorted(set(map(float, codes)))
     blank = np.isnan(values)
     plain = ~blank & ~np.isin(values, codes)
-    most, most_in_pairs = knot_budget(len(values))
-    knots, ranks, standard = place_knots(values[plain], weights[plain], detail * most)
+    most_in_pairs = knot_budget(len(values))[1]
+    knots, ranks, standard = place_knots(values[plain], weights[plain], most_knots)
     mass = [weights[values == code].sum() for code in codes] + [weights[blank].sum()] * int(
         blank.any()
     )

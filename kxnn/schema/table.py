@@ -12,6 +12,7 @@ from kxnn.maths.axes import Array, Axis
 from kxnn.names import check_choice, suggestion
 from kxnn.schema.column import Column
 from kxnn.schema.frames import as_frame, check_unique, is_unnamed
+from kxnn.schema.knots import knot_budget
 
 MAX_COLUMNS = 10_000
 
@@ -74,8 +75,12 @@ class Schema:
         categorical: Collection[str] = (),
         special_values: Mapping[str, Sequence[float]] | None = None,
         detail: int = 1,
+        most_knots: Mapping[str, int] | None = None,
     ) -> "Schema":
-        """Learn every column from the training rows."""
+        """Learn every column from the training rows.
+
+        `detail` multiplies the usual number of knots, and `most_knots` sets it by column.
+        """
         special_values = special_values or {}
         if not len(frame) or not 0 < frame.shape[1] <= MAX_COLUMNS:
             raise ValueError(
@@ -86,6 +91,7 @@ class Schema:
             for name in names:
                 check_choice(f"column in {argument}", name, frame.columns)
         weights = np.ones(len(frame)) if weights is None else weights
+        usual, most_knots = detail * knot_budget(len(frame))[0], most_knots or {}
         columns = (
             Column.learn(
                 name,
@@ -93,7 +99,7 @@ class Schema:
                 weights,
                 name in categorical,
                 special_values.get(name, ()),
-                detail,
+                most_knots.get(name, usual),
             )
             for name in frame.columns
         )

@@ -43,6 +43,16 @@ class Loop:
         self.logs: dict[str, float] = {}
 
     def train(self, initial_epoch: int) -> keras.callbacks.History:
+        """Run the phases. An error or Ctrl-C leaves the model as its last whole epoch did."""
+        self.last_whole, self.model.is_untrained = self.model.get_weights(), False
+        try:
+            return self._train(initial_epoch)
+        except BaseException:
+            self.model.set_weights(self.last_whole)
+            self.model.is_untrained = not self.logs and not self.run.network.progress.numpy().any()
+            raise
+
+    def _train(self, initial_epoch: int) -> keras.callbacks.History:
         run, progress = self.run, self.run.network.progress
         self.model.stop_training, self.model._initial_epoch = False, None
         run.callbacks.on_train_begin()
@@ -111,6 +121,7 @@ class Loop:
             run.callbacks.on_epoch_begin(self.epoch)
             self.logs = self._score(run.solver.epoch())
             self.logs |= {"phase": index, "terms": len(run.network.kept())}
+            self.last_whole = self.model.get_weights()
             run.callbacks.on_epoch_end(self.epoch, self.logs)
             self._let_stock_stopping_end_the_phase(index)
             self.epoch += 1

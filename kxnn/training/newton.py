@@ -4,7 +4,7 @@ import numpy as np
 
 from kxnn.layers.terms import Term
 from kxnn.maths.axes import Array
-from kxnn.training.constrained import constrained_solution
+from kxnn.training.constrained import Constrained
 from kxnn.training.penalised import PenalisedFit
 from kxnn.training.ridge_search import RidgeSearch
 from kxnn.training.rows import Rows
@@ -76,43 +76,28 @@ class Newton(Solver):
         return True
 
     def write(self, constrain: bool) -> None:
-        """Put the solution into the network.
+        """Put the solution into the network, less the spare rows' pull.
 
         The layers keep any shape constraint by themselves, but bluntly. `constrain` first finds
         the best solution that keeps them.
         """
-        tables, intercept = (
-            {term: self.fit.table(term) for term in self.fit.keys},
-            self.fit.intercept(),
-        )
-        pulls, intercept_pull = self._spare_pull()
         self.is_final = constrain or not self.network.is_constrained
-        if constrain and self.network.is_constrained:
-            tables, intercept = constrained_solution(self.fit, self.network)
-        self.network.write(
-            {t: tables[t] - pulls.get(t, 0) for t in tables}, intercept - intercept_pull
-        )
-        if self.network.is_constrained:
-            written = self.network.read()
-            pulls = {t: tables[t] - written[t].reshape(tables[t].shape) for t in tables}
-            intercept_pull = intercept - self.network.intercept.numpy()
-        self.withheld = pulls, intercept_pull
-
-    def _spare_pull(self) -> tuple[dict[Term, Array], Array]:
-        """What the tables and the intercept owe to the spare rows."""
-        if not (self.run.is_spare and self.run.held.any()):
-            return {}, np.zeros(1)
         gradient, weights, _ = self.fit.problem()
         trained = ~self.run.held
-        without = [
-            fit.reweighted(gradient[:, output] * trained, weights[:, output] * trained)
-            for output, fit in enumerate(self.fit.outputs)
-        ]
-        pulls = {
-            term: self.fit.table(term) - np.stack([tables[term] for _, tables in without], axis=1)
-            for term in self.fit.keys
-        }
-        return pulls, self.fit.intercept() - [intercept for intercept, _ in without]
+        wholes, fairs = [], []
+        for output, part in enumerate(self.fit.outputs):
+            whole, step = part.coefficients(), np.zeros(1)
+            if self.run.is_spare and not trained.all():
+                step = part.reweighted(gradient[:, output] * trained, weights[:, output] * trained)
+            fair = whole + step
+            if constrain and self.network.is_constrained:
+                constrained = Constrained(self.fit, output, self.network)
+                whole = constrained.best()
+                fair = constrained.project(whole + step)
+            wholes.append(whole)
+            fairs.append(fair)
+        self.network.write(*self.fit.solution(fairs))
+        self.withheld = self.fit.solution([a - b for a, b in zip(wholes, fairs, strict=True)])
 
     def give_back(self, tables: dict[Term, Array], intercept: Array) -> None:
         """Add the spare rows' pull to the network's final tables and intercept, in place."""

@@ -56,6 +56,12 @@ class PenalisedFit:
     def intercept(self) -> Array:
         return np.array([fit.intercept for fit in self.outputs])
 
+    def solution(self, coefficients: Sequence[Array]) -> tuple[dict[Any, Array], Array]:
+        """The (cells, outputs) tables and the intercept, from each output's coefficients."""
+        parts = [fit.tables(each) for fit, each in zip(self.outputs, coefficients, strict=True)]
+        tables = {key: np.stack([part[key] for part in parts], axis=1) for key in self.keys}
+        return tables, np.array([each[0] for each in coefficients])
+
     def evidence(self, key: Any) -> float:
         return sum(fit.smoothers[key].evidence for fit in self.outputs)
 
