@@ -1,6 +1,5 @@
 """CSV and Parquet files as DataFrames, and back."""
 
-import shutil
 import tempfile
 import warnings
 from argparse import Namespace
@@ -62,7 +61,7 @@ def _read_csv(path: Path, options: Namespace) -> pd.DataFrame:
             ):
                 for _ in range(options.skip_rows):
                     source.readline()
-                shutil.copyfileobj(source, sink)
+                sink.writelines(line if line.strip(" ") != "\n" else "\n" for line in source)
             dialect = {"comment": "", "quotechar": '"', "escapechar": '"', "delimiter": separator}
             return duckdb.read_csv(copy, header=False, skiprows=0, all_varchar=True, **dialect).df()
         except (UnicodeError, LookupError) as error:

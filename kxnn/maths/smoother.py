@@ -15,6 +15,7 @@ RICH = 60
 """Degrees of freedom from which a pair's data can also tell where it is rough."""
 SHARPENINGS, JUMP_COST = 5, 3.0
 """A prior for jumps is shaped on the rows, so each degree of freedom pays nats for its place."""
+LARGE_SCORE = 6.0
 STALE = 1.3
 """A basis is made anew when the information along a step is off by this factor."""
 SHARPER = 4
@@ -66,7 +67,9 @@ class Smoother:
 
         def candidate(factor: Array) -> tuple[float, Array, Spectrum]:
             spectrum = Spectrum.of(factor, gram)
-            scores = totals @ spectrum.basis / spectrum.excess_noise(squares, cell_weights)
+            scores, noise = totals @ spectrum.basis, spectrum.excess_noise(squares, cell_weights)
+            # On large scores, small differences in the noise would decide between the kernels.
+            scores = np.sqrt(scores**2 - np.minimum(scores**2, LARGE_SCORE**2) * (1 - noise**-2))
             return *spectrum.judge(
                 scores, MAX_VARIANCE * weights.sum(), self.prior.degrees
             ), spectrum

@@ -16,7 +16,11 @@ NUMBER = r"[+-]?([0-9]+\.?[0-9]*|\.[0-9]+)([eE][+-]?[0-9]{1,2})?"
 FORMATTED_NUMBER = r"[-+−(]?\s?[$€£¥]?\s?[-−]?\.?\d[\d.,'’\s]*([eE][+-]?\d+)?\s?[%€$£)-]?"
 SPREADSHEET_ERROR = r"#[A-Z/0]+[!?]?|#+|Err:\d+"
 ISO_DATE = r"\d{4}-\d\d-\d\d([T ]\d\d:\d\d.*)?"
-LOCAL_DATE = r"(\d{1,4}[/.-](\d\d?|[A-Za-z]{3})[/.-]\d{1,4})( \d\d?:\d\d.*)?"
+MONTH = r"(?i:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*\.?"
+LOCAL_DATE = (
+    rf"(\d{{1,4}}[/.-]\d\d?[/.-]|\d\d?[/. -]+{MONTH}[/., -]+|{MONTH} \d\d?(st|nd|rd|th)?,? )"
+    r"\d{1,4}(,? \d\d?:\d\d.*)?"
+)
 FEW_LEVELS = 10
 """Text with more distinct numbers or dates than this is not taken for a set of labels."""
 MOSTLY = 0.8
@@ -49,7 +53,7 @@ def kind_of(cells: pd.Series, what: str) -> Kind:
         return "date"
     if mostly(LOCAL_DATE):
         raise ValueError(
-            f"{_capital(what)} holds dates such as {names[0]!r}, whose day and month can be read "
+            f"{_capital(what)} holds dates such as {names[0]!r}, in a local form, which may be read "
             "two ways. Parse them first (pandas.to_datetime, or --date-format on the command line)."
         )
     if inferred == "string" and texts.str.fullmatch(r"\d+").all():

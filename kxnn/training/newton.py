@@ -67,7 +67,9 @@ class Newton(Solver):
             return False
         for term in known.difference(kept):
             self.fit.remove(term)
-        for term in kept:
+        # In the order of their names, the terms' fit does not depend on the order of the columns.
+        names = self.run.model.encoder.schema.names
+        for term in sorted(kept, key=lambda term: sorted(names[each] for each in term.features)):
             if term not in known:
                 group = self.network.groups[term.kind]
                 design = group.design(term, self.positions)
