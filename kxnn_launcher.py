@@ -110,7 +110,7 @@ def silenced_stderr() -> Iterator[None]:
 def main(argv: Sequence[str] | None = None) -> int:
     arguments = make_parser().parse_args(argv)
     os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
-    os.environ["KERAS_BACKEND"] = "tensorflow"
+    os.environ.update(KERAS_BACKEND="tensorflow", MPLBACKEND="agg")
     with silenced_stderr():
         from kxnn import cli
 

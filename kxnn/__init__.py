@@ -1,5 +1,8 @@
 """Explainable neural networks for tables, in Keras."""
 
+import importlib
+from typing import Any
+
 from kxnn import callbacks, datasets, families, layers
 from kxnn.models import EBM, NAM, XNN, AdditiveModel, ExNN, GAMINet, GAMNet, from_ebm
 from kxnn.scoring import UnseenValuesWarning
@@ -25,3 +28,12 @@ __all__ = [
     "layers",
     "surrogate",
 ]
+
+
+def __getattr__(name: str) -> Any:
+    """`plots`, `report` and `sklearn` load on first use, since their libraries are slow to."""
+    if name == "report":
+        return importlib.import_module("kxnn.reporting").report
+    if name in ("plots", "sklearn"):
+        return importlib.import_module(f"kxnn.{name}")
+    raise AttributeError(f"module 'kxnn' has no attribute {name!r}")

@@ -10,7 +10,7 @@ from kxnn.layers.terms import Term
 from kxnn.maths.axes import Array
 from kxnn.names import check_choice
 from kxnn.schema import Column
-from kxnn.schema.column import POOLED
+from kxnn.schema.column import BLANK, POOLED
 from kxnn.scoring import Scorer
 
 Z_95 = 1.959964
@@ -131,6 +131,39 @@ def term_values(scorer: Scorer, term: Term) -> tuple[Array, Array]:
     return effect * np.array(scorer.target.scale), error * np.array(scorer.target.scale)
 
 
+def term_mass(scorer: Scorer, term: Term) -> Array:
+    """The training rows' share at each cell of a term's table, with an axis per feature."""
+    if term.kind == "main":
+        return scorer.encoder.schema.columns[term.slot].axis.mass
+    group = scorer.network.groups[term.kind]
+    return group.networks.mass.numpy()[term.slot][group.cells(term)].astype(float)
+
+
+def slot_name(value: Any) -> str:
+    """A raw value, short enough for a label."""
+    if pd.isna(value):
+        return BLANK
+    if isinstance(value, float):
+        return f"{value:.0f}" if 1e3 <= abs(value) < 1e10 else f"{value:.4g}"
+    return (
+        str(value.round("s")).removesuffix(" 00:00:00")
+        if isinstance(value, pd.Timestamp | pd.Timedelta)
+        else str(value)
+    )
+
+
+def feature_importance(scorer: Scorer) -> pd.Series:
+    """Importance by column: half of a pair's each, and a ridge's by its squared weights."""
+    directions, shares = (
+        direction_table(scorer, raw=False),
+        pd.Series(0.0, scorer.encoder.schema.names),
+    )
+    for term, kind, features, importance in term_table(scorer).itertuples(index=False):
+        split = directions[term][list(features)] ** 2 if kind == "ridge" else 1 / len(features)
+        shares[list(features)] += importance * split
+    return shares[shares > 0].sort_values(ascending=False)
+
+
 def grid_values(scorer: Scorer, term: Term) -> dict[str, pd.Series]:
     """For each axis of a term's table, its name and what its slots stand for."""
     if term.kind == "ridge" and scorer.network.ridges is not None:
@@ -147,7 +180,7 @@ def direction_table(scorer: Scorer, raw: bool) -> pd.DataFrame:
     slots = {name: term.slot for name, term in ranked_terms(scorer).items() if term.kind == "ridge"}
     directions = ridges.directions()[:, list(slots.values())]
     if raw:
-        directions *= [[np.max(np.diff(c.axis.standard) / np.diff(c.knots))] for c in columns]
+        directions *= [[column.slope] for column in columns]
     return pd.DataFrame(directions, index=[column.name for column in columns], columns=list(slots))
 
 

@@ -46,6 +46,22 @@ class Target:
             return [task.name for task in self.tasks]
         return list(self.classes) if self.outputs > 1 else [self.name]
 
+    def output_index(self, output: Any) -> int:
+        """The number of a class or task, by its name. None is the first."""
+        if output is None:
+            return 0
+        check_choice("output", read.level_text(output), self.output_names)
+        return self.output_names.index(read.level_text(output))
+
+    def scale_name(self, output: int = 0) -> str:
+        """What η measures, in words."""
+        own = self.tasks[output] if self.tasks else self
+        if own.classes:
+            return f"log odds of {own.name} = {own.classes[output if own.outputs > 1 else -1]}"
+        return {"identity": "", "log": "log of ", "logit": "log odds of "}[
+            own.family.link_name
+        ] + own.name
+
     def describe(self, output: int = 0) -> str:
         """What an output predicts, in words."""
         if self.tasks:

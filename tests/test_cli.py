@@ -50,6 +50,9 @@ def test_the_command_is_quiet_and_right(folder, expected):
     assert done.stderr == ""
     assert_allclose(pd.read_csv(io.StringIO(done.stdout)).prediction, expected)
     assert (folder / "m/serving/1/saved_model.pb").exists()
+    assert "80 held-out rows" in (folder / "m/report.html").read_text()
+    assert list((folder / "m/logs").glob("*/train/events*"))
+    assert "effect" in pd.read_csv(next((folder / "m/tables").glob("01_*.csv")))
 
 
 def test_the_launcher_lists_every_model_without_tensorflow():

@@ -4,6 +4,14 @@ from kxnn.callbacks.cayley import CayleyStep
 from kxnn.callbacks.early_stopping import EarlyStopping
 from kxnn.callbacks.pruning import Pruning
 from kxnn.callbacks.screening import InteractionScreening
+from kxnn.callbacks.tensorboard import TensorBoard
 from kxnn.training.run import PhaseCallback
 
-__all__ = ["CayleyStep", "EarlyStopping", "InteractionScreening", "PhaseCallback", "Pruning"]
+__all__ = [
+    "CayleyStep",
+    "EarlyStopping",
+    "InteractionScreening",
+    "PhaseCallback",
+    "Pruning",
+    "TensorBoard",
+]

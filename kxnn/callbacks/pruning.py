@@ -66,9 +66,11 @@ class Pruning(PhaseCallback):
             if self.min_evidence is None
             else self.min_evidence
         )
+        seen = sorted((evidence[term] for term in terms), reverse=True)
         while failing := [term for term in terms if evidence.get(term, np.inf) < bar]:
             run.network.drop(sorted(failing, key=evidence.__getitem__)[: (len(failing) + 1) // 2])
             evidence = run.solver.evidence() or {}
+        _record(run, terms[0].kind, "evidence", seen, sum(term in evidence for term in terms))
 
     def bar(self, run: Run, kind: str, evidence: dict[Term, float]) -> float:
         """The evidence that a term of this kind needs."""
@@ -101,4 +103,12 @@ class Pruning(PhaseCallback):
             losses.append(run.objective.row_losses(rows, eta).mean())
         tolerance = PAPER_TOLERANCE if self.tolerance is None else self.tolerance
         affordable = np.array(losses) <= min(losses) + tolerance * abs(min(losses))
-        return ranked[: np.flatnonzero(affordable)[-1]]
+        dropped = int(np.flatnonzero(affordable)[-1])
+        _record(run, terms[0].kind, "loss", losses[::-1], len(terms) - dropped)
+        return ranked[:dropped]
+
+
+def _record(run: Run, kind: str, measure: str, values: list[float], kept: int) -> None:
+    phase = run.phase.name + f" {run.round + 1}" * bool(run.round)
+    step = {"phase": phase, "kind": kind, "measure": measure, "values": list(map(float, values))}
+    run.model.record.prunings.append(step | {"kept": kept})

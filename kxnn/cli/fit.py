@@ -1,25 +1,26 @@
 """`kxnn fit`: from a table to a folder with the model."""
 
+import time
+import warnings
 from argparse import Namespace
-from pathlib import Path
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from kxnn import families
+from kxnn.callbacks import TensorBoard
+from kxnn.cli.outputs import REPORT, check_folder, write_outputs
 from kxnn.cli.tables import find_column, read_table, with_types
-from kxnn.files import replacing
 from kxnn.models import EBM, MODELS
 from kxnn.schema import as_vector
 from kxnn.schema.cells import distinct_texts, level_number, sorted_order
+from kxnn.scoring import UnseenValuesWarning
 from kxnn.training.rows import hold_out
-
-MODEL_FILE, SERVING = "model.keras", "serving/1"
 
 
 def fit(arguments: Namespace) -> None:
-    _check_out(arguments.out, arguments.overwrite)
+    check_folder(arguments.out, arguments.overwrite)
     frame = read_table(arguments.table, arguments)
 
     def column(name: str | None) -> Any:
@@ -45,26 +46,25 @@ def fit(arguments: Namespace) -> None:
     )
     held = _test_rows(as_vector(target, "the target", frame), arguments.test_share, arguments.seed)
     class_weight = {label: float(weight) for label, weight in arguments.class_weight}
-    model.fit(
-        frame[~held],
-        target,
-        class_weight=class_weight,
-        verbose=0 if arguments.quiet else "auto",
-        **roles,
-    )
+    options: dict[str, Any] = {
+        "class_weight": class_weight,
+        "verbose": 0 if arguments.quiet else "auto",
+    }
+    if not isinstance(model, EBM):
+        options["callbacks"] = [
+            TensorBoard(arguments.out / "logs" / time.strftime("%Y%m%d-%H%M%S"))
+        ]
+    model.fit(frame[~held], target, **options, **roles)
 
     print()
     model.summary()
-    if held.any():
-        loss = model.evaluate(frame[held], target, **roles)
-        print(f"\nOn {held.sum()} held-out rows: {model.target.family.loss_name} {loss:.5g}")
-    with (
-        replacing(arguments.out / MODEL_FILE) as file,
-        replacing(arguments.out / SERVING) as folder,
-    ):
-        model.save(file)
-        model.export(folder)
-    print(f"Wrote {arguments.out / MODEL_FILE} and {arguments.out / SERVING}")
+    rows, scored = (frame[held], "held-out rows") if held.any() else (frame, "training rows")
+    loss = model.evaluate(rows, target, **roles)
+    print(f"\nOn {len(rows):,} {scored}: {model.target.family.loss_name} {loss:.5g}")
+    with warnings.catch_warnings(action="ignore", category=UnseenValuesWarning):
+        write_outputs(model, arguments.out, rows, target, scored, **roles)
+    print(f"Wrote the model, its SavedModel and its rating tables to {arguments.out}")
+    print(f"Open {arguments.out / REPORT}")
 
 
 def _family(arguments: Namespace) -> str | families.Family:
@@ -82,13 +82,6 @@ def _codes(text: str) -> list[float]:
             f"--special-values takes numbers between commas, as x=-7,-8: got {text!r}."
         )
     return codes
-
-
-def _check_out(folder: Path, overwrite: bool) -> None:
-    if folder.exists() and not folder.is_dir():
-        raise NotADirectoryError(f"--out must be a folder, but {folder} is a file.")
-    if not overwrite and any((folder / name).exists() for name in (MODEL_FILE, SERVING)):
-        raise FileExistsError(f"{folder} holds a model. Pass --overwrite, or another --out.")
 
 
 def _test_rows(target: pd.Series, share: float, seed: int) -> np.ndarray:

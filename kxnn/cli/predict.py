@@ -9,7 +9,7 @@ import keras
 import numpy as np
 import pandas as pd
 
-from kxnn.cli.fit import MODEL_FILE
+from kxnn.cli.outputs import MODEL_FILE
 from kxnn.cli.tables import read_table, select_columns, with_types, write_csv
 from kxnn.explain import unused
 from kxnn.models import AdditiveModel

@@ -127,9 +127,12 @@ class FeatureNets(MainEffects):
         seeds = self.networks.hidden.seeds
         return keras.random.dropout(values, self.options.feature_dropout, (None, terms, 1), seeds)
 
-    def penalty(self, lookup: Lookup, slots: Slots, trains: Collection[str]) -> Tensor:
+    def penalties(self, lookup: Lookup, slots: Slots, trains: Collection[str]) -> dict[str, Tensor]:
         # Shapes have variance 1, so β² is a feature net's mean square.
         outputs = ops.mean(ops.square(self.combination.scales(slots)))
         kernels = self.networks.hidden.rest.kernels
         decay = sum(ops.sum(ops.square(kernel)) for kernel in kernels) / kernels[0].shape[0]
-        return self.options.output_penalty * outputs + self.options.weight_decay * decay
+        return {
+            "output": self.options.output_penalty * outputs,
+            "weight_decay": self.options.weight_decay * decay,
+        }

@@ -129,12 +129,22 @@ class AdditiveNetwork(keras.Layer):
         lookups = {k: self.groups[k].tabulate_batch(slots[k], positions, trains) for k in slots}
         values = self.look_up(self.mend(lookups), positions)
         total = sum((ops.sum(each, axis=1) for each in values.values()), self.intercept[None])
-        penalty = sum(
-            self.groups[k].penalty(lookups[k], slots[k], trains) for k in slots if k in trains
-        )
+        return total, sum(self.penalties(lookups, values, slots, trains).values())
+
+    def penalties(
+        self,
+        lookups: Lookups,
+        values: dict[str, Tensor],
+        slots: Mapping[str, Slots],
+        trains: Collection[str],
+    ) -> dict[str, Tensor]:
+        """By name, what a phase adds to the loss of a batch with these contributions."""
+        found: dict[str, Tensor] = {}
+        for kind in (kind for kind in slots if kind in trains):
+            found |= self.groups[kind].penalties(lookups[kind], slots[kind], trains)
         if self.pairs is not None and self.pairs.clarity and {"main", "pair"} <= set(slots):
-            penalty += self.pairs.clarity * _overlap(values, lookups)
-        return total, penalty
+            found["clarity"] = self.pairs.clarity * _overlap(values, lookups)
+        return found
 
     def read(self, mended: bool = True) -> dict[Term, Array]:
         """Each kept term's (*grid, outputs) table."""

@@ -87,6 +87,17 @@ class Ridges(Terms):
         grids.put(self.networks.counts, slots, len(knots))
         grids.put(self.networks.mass, slots, np.pad(mass, (0, spare)))
 
+    def trim(self, tables: dict[Term, Array], positions: Array) -> None:
+        """Cut each ridge's knots, and its table, down to the range of these rows."""
+        for term in self.kept():
+            (located,) = self.locate(term, positions)
+            first = min(int(located.min()), len(tables[term]) - 2)
+            used = slice(first, max(int(np.ceil(located.max())) + 1, first + 2))
+            self.set_knots(
+                term.slot, self.knots(term.slot)[used], self.grid(term)[0].mass[used] + 1e-12
+            )
+            tables[term] = tables[term][used]
+
     def orient(self, *tables: dict[Term, Array]) -> None:
         """Flip ridges, tables included, so that each direction's largest weight is positive."""
         directions = self.directions()
@@ -143,11 +154,14 @@ class Ridges(Terms):
         indices = ops.stop_gradient(ops.matmul(self.standardise(positions), self.projection.kernel))
         return self.tabulate(slots, mass=self.networks.follow(indices, BATCH_MOMENTUM))
 
-    def penalty(self, lookup: Lookup, slots: Slots, trains: Collection[str]) -> Tensor:
-        roughness = self.networks.penalty(lookup["shapes"], slots)
+    def penalties(self, lookup: Lookup, slots: Slots, trains: Collection[str]) -> dict[str, Tensor]:
+        roughness = {"roughness": self.networks.penalty(lookup["shapes"], slots)}
         if "directions" not in trains:
             return roughness
-        return roughness + self.combination.penalty() + self.projection.penalty()
+        return roughness | {
+            "l1_output": self.combination.penalty(),
+            "l1_projection": self.projection.penalty(),
+        }
 
     def requirements(self, tables: Mapping[Term, Array]) -> list[Requirement]:
         """With monotone ridges, each must keep to the way that its table runs on the whole."""

@@ -86,9 +86,9 @@ class Terms(keras.Layer, ABC):
     def trained_weights(self, trains: Collection[str]) -> list[Tensor]:
         return self.trainable_weights
 
-    def penalty(self, lookup: Lookup, slots: Slots, trains: Collection[str]) -> Tensor:
-        """The roughness and sparsity penalties."""
-        return self.networks.penalty(lookup["shapes"], slots) + self.combination.penalty()
+    def penalties(self, lookup: Lookup, slots: Slots, trains: Collection[str]) -> dict[str, Tensor]:
+        """By name, what these terms add to the loss in backpropagation."""
+        return {}
 
     def prior_of(self, term: Term) -> Prior:
         return self.prior

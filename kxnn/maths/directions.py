@@ -32,7 +32,8 @@ def thresholded(directions: Array, least: float, orthogonal: bool) -> Array:
     Where no orthonormal matrix has that pattern of zeros, the threshold is lowered until one does.
     """
     sizes = np.abs(directions)
-    result = directions * ((sizes >= least) | (sizes == sizes.max(axis=0)))
+    floors = np.clip(least, NEGLIGIBLE, sizes.max(axis=0) / 2)
+    result = directions * (sizes >= floors)
     used = result.any(axis=1)
     for _ in range(60):
         errors, jacobian = constraints(result[used], orthogonal)
@@ -41,7 +42,7 @@ def thresholded(directions: Array, least: float, orthogonal: bool) -> Array:
         jacobian *= result[used].ravel() != 0
         multipliers = np.linalg.solve(jacobian @ jacobian.T + 1e-14 * np.eye(len(errors)), errors)
         result[used] -= (multipliers @ jacobian).reshape(-1, directions.shape[1])
-        result[np.abs(result) < NEGLIGIBLE] = 0
+        result[np.abs(result) < floors] = 0
         if np.abs(result - directions).max() > 0.5 + least * len(directions) ** 0.5:
             break
     if least < NEGLIGIBLE:

@@ -10,12 +10,12 @@ import keras
 import numpy as np
 import pandas as pd
 
-from kxnn import explain, summary, verification
+from kxnn import explain, rating, reasons, summary, verification
 from kxnn.export import export_saved_model
 from kxnn.maths.axes import Array
 from kxnn.models.shapes import CURVATURE_KNOTS
 from kxnn.models.state import ModelState
-from kxnn.names import check_count
+from kxnn.names import check_choice, check_count
 from kxnn.schema import Schema, as_frame
 from kxnn.target import Target, total_offset
 from kxnn.training.finish import best_constant
@@ -93,7 +93,7 @@ class AdditiveModel(ModelState, ABC):
         held = hold_out(rows.y, validation_split if validation_data is None else 0, rng)
         validation = rows.take(held) if held.any() else None
         if validation_data is not None:
-            validation = self._rows(*keras.utils.unpack_x_y_sample_weight(validation_data))
+            validation = self.rows(*keras.utils.unpack_x_y_sample_weight(validation_data))
         if not self.compiled:
             self.compile()
         if not self.optimizer.built:
@@ -152,7 +152,7 @@ class AdditiveModel(ModelState, ABC):
     ) -> float | list[float] | dict[str, float]:
         """The mean loss without penalties, then any compiled metrics, in the target's units."""
         self.check_fitted()
-        rows = self._rows(x, y, sample_weight, exposure, offset)
+        rows = self.rows(x, y, sample_weight, exposure, offset)
         eta = self.network.sums(rows.positions) + rows.offset
         scores = Objective(self).scores(rows, eta)
         if verbose:
@@ -189,6 +189,47 @@ class AdditiveModel(ModelState, ABC):
         """
         return explain.effect_table(self.scorer(), term)
 
+    def reason_codes(
+        self,
+        x: Any,
+        top: int = 4,
+        *,
+        reference: Any = None,
+        adverse: str = "higher",
+        output: str | None = None,
+    ) -> pd.DataFrame:
+        """For each row, the features that push η furthest the adverse way from a reference group.
+
+        The columns are `reason_1`, `value_1`, `amount_1`, and so on; a reason is blank once none
+        is adverse. The amounts and `rest` add up to `total`: the row's η less the group's mean η,
+        both before any exposure or offset. A pair gives half to each of its features. Ridge
+        models name a ridge with its features, and give its index as the value.
+
+        Args:
+            reference: A table of the reference group's rows. By default, the training rows.
+            adverse: Whether a "higher" or a "lower" prediction is the adverse one.
+            output: With several outputs, the class or task that is meant.
+        """
+        scorer, schema = self.scorer(), self.encoder.schema
+        check_count("top", top, 1)
+        check_choice("adverse", adverse, ("higher", "lower"))
+        self.target.require_meaning("a reason code", self.positive_class)
+        if output is None and self.target.outputs > 1:
+            raise ValueError(f"Name the adverse output, one of {self.target.output_names}.")
+        group = None if reference is None else schema.frame(reference)
+        sign, index = 1 if adverse == "higher" else -1, self.target.output_index(output)
+        return reasons.reason_table(scorer, schema.frame(x), top, group, sign, index)
+
+    def rating_tables(
+        self, x: Any = None, bands: int = 16, output: str | None = None
+    ) -> rating.RatingTables:
+        """Each term as a table of up to `bands` bands, half as many on each side of a pair.
+
+        The gap to the network is measured on the rows of `x`, or else on the training rows' knots.
+        """
+        check_count("bands", bands, 1)
+        return rating.rating_tables(self.scorer(), x, bands, self.target.output_index(output))
+
     def verify(self) -> verification.Verification:
         """Prove each constraint from the fitted tables, or raise a `VerificationError`."""
         result = verification.verify(self.scorer())
@@ -205,9 +246,10 @@ class AdditiveModel(ModelState, ABC):
         """Write a SavedModel for TF-Serving, which takes raw columns by name."""
         export_saved_model(self.scorer(), filepath)
 
-    def _rows(
+    def rows(
         self, x: Any, y: Any, sample_weight: Any = None, exposure: Any = None, offset: Any = None
     ) -> Rows:
+        """A raw table and its target, encoded."""
         frame = self.encoder.schema.frame(x)
         data = Labelled.of(frame, y, sample_weight, exposure=exposure, offset=offset)
         return replace(data.labels(self.target), positions=self.encoder.positions(data.frame))

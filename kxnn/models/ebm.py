@@ -116,6 +116,7 @@ def from_ebm(booster: Any) -> EBM:
     """
     if not hasattr(booster, "term_scores_"):
         raise TypeError(f"from_ebm needs a fitted Explainable Boosting Machine: got {booster!r}.")
-    model = EBM()
+    classes = list(getattr(booster, "classes_", ()))
+    model = EBM(positive_class=classes[1] if len(classes) == 2 else None)
     model.take(booster, ebm_tables.read_schema(booster), ebm_tables.read_target(booster))
     return model

@@ -3,6 +3,7 @@
 import os
 from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
+from dataclasses import asdict
 from pathlib import Path
 from typing import Any, ClassVar
 
@@ -20,7 +21,7 @@ from kxnn.names import check_choice, check_count
 from kxnn.schema import Schema
 from kxnn.scoring import Scorer
 from kxnn.target import Target, total_offset
-from kxnn.training.run import Phase
+from kxnn.training.run import Phase, Record
 
 FORMAT_VERSION = 1
 
@@ -70,6 +71,7 @@ class ModelState(keras.Model, ABC):
         self.hidden_units, self.activation = tuple(hidden_units), keras.activations.get(activation)
         self.init, self.seed = init, None if seed is None else int(seed)
         self.owns_optimizer, self.jit_choice = True, "auto"
+        self.record = Record()
         self.is_untrained = False
         """Set when a first fit has failed or been interrupted before it finished an epoch."""
 
@@ -162,7 +164,12 @@ class ModelState(keras.Model, ABC):
         if not self.built:
             return None
         schema, target = self.encoder.schema.get_config(), self.target.get_config()
-        return {"format": FORMAT_VERSION, "schema": schema, "target": target}
+        return {
+            "format": FORMAT_VERSION,
+            "schema": schema,
+            "target": target,
+            "record": asdict(self.record),
+        }
 
     def build_from_config(self, config: dict[str, Any]) -> None:
         if config["format"] > FORMAT_VERSION:
@@ -171,6 +178,7 @@ class ModelState(keras.Model, ABC):
                 f"{FORMAT_VERSION}. Upgrade kxnn."
             )
         self.build_for(Schema.from_config(config["schema"]), Target.from_config(config["target"]))
+        self.record = Record(**config["record"])
 
     def save(
         self, filepath: str | os.PathLike[str], overwrite: bool = True, **options: Any

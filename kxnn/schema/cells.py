@@ -53,7 +53,7 @@ def kind_of(cells: pd.Series, what: str) -> Kind:
         return "date"
     if mostly(LOCAL_DATE):
         raise ValueError(
-            f"{_capital(what)} holds dates such as {names[0]!r}, in a local form, which may be read "
+            f"{_capital(what)} holds dates such as {names[0]!r}, in a form that may be read "
             "two ways. Parse them first (pandas.to_datetime, or --date-format on the command line)."
         )
     if inferred == "string" and texts.str.fullmatch(r"\d+").all():

@@ -46,6 +46,11 @@ class Column:
     def blank_slot(self) -> float:
         return self.axis.size - 1 if self.has_blank else UNSEEN
 
+    @property
+    def slope(self) -> float:
+        """Standard deviations per raw unit."""
+        return float(np.max(np.diff(self.axis.standard) / np.diff(self.knots)))
+
     @cached_property
     def slots_by_text(self) -> dict[str, int]:
         own = {level: slot for slot, level in enumerate(self.levels)}

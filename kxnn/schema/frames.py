@@ -13,6 +13,8 @@ from kxnn.names import check_choice
 
 def as_frame(table: Any) -> pd.DataFrame:
     """A DataFrame with text column names. An array's columns are named x1, x2, ..."""
+    if sparse.issparse(table):
+        raise TypeError("A sparse matrix is not supported. Convert it with .toarray().")
     if isinstance(table, pd.DataFrame):
         frame = table
     elif isinstance(table, Mapping):
@@ -91,8 +93,6 @@ def _from_columns(table: Mapping[Any, Any]) -> pd.DataFrame:
 
 
 def _from_array(table: Any) -> pd.DataFrame:
-    if sparse.issparse(table):
-        raise TypeError("A sparse matrix is not supported. Convert it with .toarray().")
     array = _array(table)
     if array.ndim != 2:
         raise ValueError(

@@ -10,7 +10,7 @@ from kxnn.training.backprop import Backprop
 from kxnn.training.finish import finish
 from kxnn.training.newton import Newton
 from kxnn.training.progress import Progress
-from kxnn.training.run import Phase, PhaseCallback, Run
+from kxnn.training.run import Phase, PhaseCallback, Record, Run
 
 DEFAULT_EPOCHS = 1000
 
@@ -55,6 +55,7 @@ class Loop:
     def _train(self, initial_epoch: int) -> keras.callbacks.History:
         run, progress = self.run, self.run.network.progress
         self.model.stop_training, self.model._initial_epoch = False, None
+        self.model.record = Record()
         run.callbacks.on_train_begin()
         # A backup may just have put back the weights, and the phase with them.
         self.epoch = self.model._initial_epoch or initial_epoch
@@ -122,6 +123,9 @@ class Loop:
             self.logs = self._score(run.solver.epoch())
             self.logs |= {"phase": index, "terms": len(run.network.kept())}
             self.last_whole = self.model.get_weights()
+            self.model.record.epochs.append(
+                (run.phase.name, self.logs["loss"], self.logs.get("val_loss"))
+            )
             run.callbacks.on_epoch_end(self.epoch, self.logs)
             self._let_stock_stopping_end_the_phase(index)
             self.epoch += 1

@@ -3,6 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field
+from typing import Any
 
 import keras
 import numpy as np
@@ -42,6 +43,15 @@ class Phase:
     """It repeats up to this often, for as long as some of the terms that it adds are kept."""
     plateau: int = 3
     """Epochs without a better loss after which the default optimizer's rate halves."""
+
+
+@dataclass
+class Record:
+    """What a model remembers of its last fit, for plots."""
+
+    epochs: list[tuple[str, float, float | None]] = field(default_factory=list)
+    """Each epoch's phase, loss and validation loss."""
+    prunings: list[dict[str, Any]] = field(default_factory=list)
 
 
 class Solver(ABC):

@@ -1,0 +1,99 @@
+"""A model's report for its validator, as one self-contained HTML file."""
+
+import base64
+import os
+import platform
+from importlib import metadata
+from typing import Any
+
+import jinja2
+import pandas as pd
+import tensorflow as tf
+from matplotlib.figure import Figure
+
+from kxnn import plots, summary, verification
+from kxnn.files import replacing
+from kxnn.models import AdditiveModel
+from kxnn.plots.style import png
+from kxnn.reporting.scores import Outcome, outcomes
+from kxnn_launcher import __version__
+
+TERMS_PER_SHEET = 12
+
+
+def report(
+    model: AdditiveModel,
+    x: Any,
+    y: Any,
+    path: str | os.PathLike[str],
+    *,
+    scored: str = "rows passed to the report, which may include training rows",
+    example_rows: int = 0,
+    sample_weight: Any = None,
+    exposure: Any = None,
+    offset: Any = None,
+) -> None:
+    """Write the data summary, settings, scores, effects and verified constraints.
+
+    Args:
+        x: The rows to score, with `y`. Held-out rows give honest scores.
+        scored: What those rows are, in words, for the report to say.
+        example_rows: How many of the first rows to show, each as a waterfall. By default the
+            report holds no individual row.
+    """
+    scorer, rows = model.scorer(), model.rows(x, y, sample_weight, exposure, offset)
+    target, terms = model.target, model.terms()
+    results: list[Outcome] = outcomes(
+        target, rows, model.network.sums(rows.positions) + rows.offset
+    )
+    sheets = [
+        _image(
+            plots.effects(model, terms.term[start : start + TERMS_PER_SHEET].tolist(), output=name)
+        )
+        for name in target.output_names
+        for start in range(0, len(terms), TERMS_PER_SHEET)
+    ]
+    frame = model.encoder.schema.frame(x)
+    shifts: dict[str, Any] = target.read_shifts(frame, exposure=exposure, offset=offset)
+    examples = [
+        plots.waterfall(model, frame.iloc[[row]], **{role: v[[row]] for role, v in shifts.items()})
+        for row in range(min(example_rows, len(frame)))
+    ]
+    columns = summary.column_table(model.encoder.schema)
+    settings = {name: getattr(model, name) for name in model.argument_names()} | {
+        "family": target.family
+    }
+    versions = {name: metadata.version(name) for name in ("keras", "numpy", "pandas")}
+    environment = jinja2.Environment(loader=jinja2.PackageLoader(__name__, "."), autoescape=True)
+    page = environment.get_template("report.html").render(
+        model=type(model).__name__,
+        target=target,
+        scored=scored,
+        rows=len(rows),
+        scores=pd.DataFrame({each.name: each.scores for each in results}),
+        calibrations=[_image(each.calibration()) for each in results if len(each.groups) > 1],
+        columns=columns.to_numpy().tolist(),
+        terms=terms.to_numpy().tolist(),
+        importances=[_image(plots.importance(model, by, top=15)) for by in ("term", "feature")],
+        sheets=sheets,
+        training=[
+            _image(plot(model))
+            for plot in (plots.history, plots.pruning_path)
+            if model.record.epochs
+        ],
+        examples=list(map(_image, examples)),
+        checks=verification.verify(scorer).checks,
+        settings={name: getattr(value, "__name__", value) for name, value in settings.items()},
+        versions={
+            "kxnn": __version__,
+            "python": platform.python_version(),
+            "tensorflow": tf.__version__,
+        }
+        | versions,
+    )
+    with replacing(path) as draft:
+        draft.write_text(page, encoding="utf-8")
+
+
+def _image(figure: Figure) -> str:
+    return f"data:image/png;base64,{base64.b64encode(png(figure)).decode()}"
