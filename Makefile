@@ -2,7 +2,7 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
 
-.PHONY: demo test lint format benchmark
+.PHONY: demo test test-c-api lint format benchmark
 
 $(VENV)/.installed: setup.cfg
 	$(PYTHON) -m venv $(VENV)
@@ -21,6 +21,15 @@ lint: $(VENV)/.installed
 
 test: lint
 	OPENBLAS_NUM_THREADS=1 $(BIN)/pytest --quiet --numprocesses 2 --dist loadfile
+
+# The exports, through the C API that TF-Serving's runtime is built on. Needs micromamba.
+LIBTENSORFLOW ?= $(VENV)/libtensorflow/lib/libtensorflow.so
+
+$(VENV)/libtensorflow/lib/libtensorflow.so: | $(VENV)/.installed
+	micromamba create --yes --quiet --prefix $(abspath $(VENV))/libtensorflow --channel conda-forge 'libtensorflow=*=cpu*'
+
+test-c-api: $(VENV)/.installed $(LIBTENSORFLOW)
+	LIBTENSORFLOW=$(abspath $(LIBTENSORFLOW)) $(BIN)/pytest --quiet tests/test_serving.py::test_c_api
 
 format: $(VENV)/.installed
 	$(BIN)/ruff format .

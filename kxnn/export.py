@@ -3,18 +3,21 @@
 import json
 import os
 import re
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from pathlib import Path
 
+import numpy as np
 import tensorflow as tf
 
 from kxnn.explain import term_order, unused
 from kxnn.families import Tensor
 from kxnn.files import replacing
+from kxnn.maths.axes import Array
 from kxnn.scoring import Scorer
 from kxnn.target import total_offset
 
-MANIFEST = "assets.extra/kxnn.json"
+MANIFEST, WARMUP = "assets.extra/kxnn.json", "assets.extra/tf_serving_warmup_requests"
+WARMUP_ROWS = 8
 
 
 def export_saved_model(scorer: Scorer, path: str | os.PathLike[str]) -> None:
@@ -23,46 +26,111 @@ def export_saved_model(scorer: Scorer, path: str | os.PathLike[str]) -> None:
     is_free = not path.exists() or (path.is_dir() and not any(path.iterdir()))
     if not is_free and not (path / "saved_model.pb").exists():
         raise FileExistsError(f"{path} exists and is no SavedModel. Export to a new folder.")
-    columns = scorer.encoder.schema.columns
-    dtypes = {column.name: "string" if column.served_as_text else "float64" for column in columns}
-    shifts = {role: name or unused(role, dtypes) for role, name in scorer.target.shifts}
-    dtypes |= dict.fromkeys(shifts.values(), "float64")
-    aliases = input_aliases(dtypes)
-    names, order = term_order(scorer)
+    service = Service(scorer)
+    with replacing(path) as draft:
+        tf.saved_model.save(tf.Module(), str(draft), service.signatures())
+        (draft / MANIFEST).parent.mkdir()
+        (draft / MANIFEST).write_text(json.dumps(service.manifest(), indent=1), encoding="utf-8")
+        _write_warmup(service, draft / WARMUP)
 
-    def explain(*inputs: Tensor) -> dict[str, Tensor]:
-        cells = dict(zip(dtypes, inputs, strict=True))
-        values = scorer.encoder.stack(cells)
-        with tf.control_dependencies([_refuse_infinity(values, scorer)]):
-            contributions = scorer.contributions(scorer.encoder.locate(values))
-        eta = scorer.eta(
-            contributions, total_offset({role: cells[n] for role, n in shifts.items()})
-        )
+
+class Service:
+    """The signatures. They take every column that the fit had, whatever was pruned."""
+
+    def __init__(self, scorer: Scorer) -> None:
+        self.scorer, self.columns = scorer, scorer.encoder.schema.columns
+        self.dtypes = {
+            each.name: "string" if each.served_as_text else "float64" for each in self.columns
+        }
+        self.shifts = {
+            role: name or unused(role, self.dtypes) for role, name in scorer.target.shifts
+        }
+        self.dtypes |= dict.fromkeys(self.shifts.values(), "float64")
+        self.aliases = input_aliases(self.dtypes)
+        self.terms, self.order = term_order(scorer)
+
+    def signatures(self) -> dict[str, Callable[..., dict[str, Tensor]]]:
+        def traced(function: Callable[..., dict[str, Tensor]], dtypes: dict[str, str]) -> Callable:
+            specs = [tf.TensorSpec([None], dtype, name) for name, dtype in dtypes.items()]
+            return tf.function(function, autograph=False).get_concrete_function(*specs)
+
+        typed = {self.aliases[name]: dtype for name, dtype in self.dtypes.items()}
         return {
-            "prediction": scorer.target.prediction(eta),
-            "contributions": scorer.target.squeeze(tf.gather(contributions, order, axis=1)),
+            "serving_default": traced(
+                lambda *x: {"prediction": self.explain(*x)["prediction"]}, typed
+            ),
+            "explain": traced(self.explain, typed),
+            "from_text": traced(self.from_text, dict.fromkeys(typed, "string")),
+            "from_examples": traced(self.from_examples, {"examples": "string"}),
         }
 
-    def predict(*inputs: Tensor) -> dict[str, Tensor]:
-        return {"prediction": explain(*inputs)["prediction"]}
+    def explain(self, *inputs: Tensor) -> dict[str, Tensor]:
+        scorer, cells = self.scorer, dict(zip(self.dtypes, inputs, strict=True))
+        values = scorer.encoder.stack(cells)
+        offset = total_offset({role: cells[name] for role, name in self.shifts.items()})
+        infinite = tf.reduce_any(tf.math.is_inf(values), axis=0)
+        names = tf.boolean_mask(tf.constant(scorer.encoder.schema.names), infinite)
+        checks = [tf.Assert(~tf.reduce_any(infinite), ["These columns hold infinity:", names])]
+        if self.shifts:
+            message = "An exposure must be positive, and it and an offset finite."
+            checks.append(tf.Assert(tf.reduce_all(tf.math.is_finite(offset)), [message]))
+        with tf.control_dependencies(checks):
+            contributions = scorer.contributions(scorer.encoder.locate(tf.identity(values)))
+            prediction = scorer.target.prediction(scorer.eta(contributions, offset))
+        ordered = tf.gather(contributions, self.order, axis=1)
+        return {"prediction": prediction, "contributions": scorer.target.squeeze(ordered)}
 
-    specs = [tf.TensorSpec([None], dtypes[name], alias) for name, alias in aliases.items()]
-    signatures = {
-        key: tf.function(function, autograph=False).get_concrete_function(*specs)
-        for key, function in [("serving_default", predict), ("explain", explain)]
-    }
-    manifest = {
-        "inputs": [{"column": n, "input": aliases[n], "dtype": dtypes[n]} for n in dtypes],
-        "family": scorer.target.family.name,
-        "classes": scorer.target.classes,
-        "outputs": [scorer.target.describe(each) for each in range(scorer.target.outputs)],
-        "intercept": scorer.intercept.tolist(),
-        "terms": names,
-    }
-    with replacing(path) as draft:
-        tf.saved_model.save(tf.Module(), str(draft), signatures)
-        (draft / MANIFEST).parent.mkdir()
-        (draft / MANIFEST).write_text(json.dumps(manifest, indent=1), encoding="utf-8")
+    def from_text(self, *inputs: Tensor) -> dict[str, Tensor]:
+        """Every input is a string, and "" is a blank: strict JSON has no NaN."""
+        as_they_are = {
+            each.name for each in self.columns if each.kind == "levels" or each.is_constant
+        }
+        parsed = (
+            text if name in as_they_are else _number(tf.strings.strip(text))
+            for name, text in zip(self.dtypes, inputs, strict=True)
+        )
+        return self.explain(*parsed)
+
+    def from_examples(self, examples: Tensor) -> dict[str, Tensor]:
+        """A feature that an example lacks is a blank."""
+        text, number = (
+            tf.io.FixedLenFeature([], "string", ""),
+            tf.io.FixedLenFeature([], "float32", np.nan),
+        )
+        features = {
+            self.aliases[n]: text if dtype == "string" else number
+            for n, dtype in self.dtypes.items()
+        }
+        parsed = tf.io.parse_example(examples, features)
+        return self.explain(*(tf.cast(parsed[self.aliases[n]], d) for n, d in self.dtypes.items()))
+
+    def manifest(self) -> dict[str, object]:
+        target = self.scorer.target
+        inputs = [
+            {"column": n, "input": self.aliases[n], "dtype": d} for n, d in self.dtypes.items()
+        ]
+        return {
+            "inputs": inputs,
+            "family": target.family.name,
+            "classes": target.classes,
+            "outputs": list(map(target.describe, range(target.outputs))),
+            "intercept": self.scorer.intercept.tolist(),
+            "terms": self.terms,
+        }
+
+    def made_up_rows(self) -> dict[str, Array]:
+        """Rows from the schema alone, between knots, so that no training row is among them."""
+        rows = {name: np.ones(WARMUP_ROWS) for name in self.dtypes}
+        for column in self.columns:
+            if column.served_as_text:
+                rows[column.name] = np.resize(np.array([*column.levels, ""], object), WARMUP_ROWS)
+            elif column.knots:
+                rows[column.name] = np.linspace(column.knots[0], column.knots[-1], WARMUP_ROWS + 2)[
+                    1:-1
+                ]
+            else:
+                rows[column.name] = np.resize([*column.slots_by_number, np.nan], WARMUP_ROWS)
+        return {self.aliases[name]: cells for name, cells in rows.items()}
 
 
 def input_aliases(names: Iterable[str]) -> dict[str, str]:
@@ -77,7 +145,17 @@ def input_aliases(names: Iterable[str]) -> dict[str, str]:
     return aliases
 
 
-def _refuse_infinity(values: Tensor, scorer: Scorer) -> tf.Operation:
-    infinite = tf.reduce_any(tf.math.is_inf(values), axis=0)
-    names = tf.boolean_mask(tf.constant(scorer.encoder.schema.names), infinite)
-    return tf.Assert(~tf.reduce_any(infinite), ["These columns hold infinity:", names])
+def _number(text: Tensor) -> Tensor:
+    return tf.strings.to_number(tf.where(text == "", "nan", text), tf.float64)
+
+
+def _write_warmup(service: Service, path: Path) -> None:
+    from tensorflow_serving.apis import prediction_log_pb2
+
+    with tf.io.TFRecordWriter(str(path)) as writer:
+        for signature in ("serving_default", "explain"):
+            log = prediction_log_pb2.PredictionLog()
+            log.predict_log.request.model_spec.signature_name = signature
+            for name, cells in service.made_up_rows().items():
+                log.predict_log.request.inputs[name].CopyFrom(tf.make_tensor_proto(cells))
+            writer.write(log.SerializeToString(deterministic=True))

@@ -1,0 +1,38 @@
+"""The scikit-learn estimators."""
+
+import joblib
+import numpy as np
+import pytest
+from numpy.testing import assert_array_equal
+from sklearn.model_selection import GridSearchCV, cross_val_score
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import FunctionTransformer
+from sklearn.utils.estimator_checks import parametrize_with_checks
+
+from kxnn.sklearn import Classifier, Regressor
+
+
+@pytest.mark.filterwarnings("ignore::kxnn.UnseenValuesWarning")
+@parametrize_with_checks([Regressor(), Classifier()])
+def test_estimator_checks(estimator, check):
+    check(estimator)
+
+
+def test_each_model_in_a_pipeline_and_through_joblib(name, houses, sold, tmp_path):
+    pipeline = make_pipeline(FunctionTransformer(), Classifier(name)).fit(houses, sold)
+    assert pipeline.score(houses, sold) > 0.8
+    joblib.dump(pipeline, tmp_path / "p.joblib")
+    assert_array_equal(
+        joblib.load(tmp_path / "p.joblib").predict_proba(houses), pipeline.predict_proba(houses)
+    )
+
+
+def test_search_in_two_processes(houses, prices):
+    search = GridSearchCV(
+        Regressor(), {"model": ["gamnet", "gaminet"]}, cv=2, n_jobs=2, error_score="raise"
+    )
+    assert search.fit(houses, prices).best_params_ == {"model": "gaminet"}
+    assert (
+        np.min(cross_val_score(Regressor(monotone={"area": "increasing"}), houses, prices, cv=3))
+        > 0.9
+    )
