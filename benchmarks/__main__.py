@@ -3,9 +3,10 @@
 import argparse
 from pathlib import Path
 
-from benchmarks import gaminet, likelihoods, ridges, shapes
+from benchmarks import gaminet, interfaces, likelihoods, ridges, shapes
 
 SUITES = {
+    "memory": interfaces.memory,
     "tuned": gaminet.tuned,
     "unseen": gaminet.unseen,
     "paths": gaminet.paths,
@@ -16,6 +17,8 @@ SUITES = {
     "amounts": likelihoods.amounts,
     "bands": likelihoods.bands,
     "shapes": shapes.shapes,
+    "scoring": interfaces.scoring,
+    "outputs": interfaces.outputs,
 }
 
 parser = argparse.ArgumentParser(prog="python -m benchmarks", description=__doc__)

@@ -1,6 +1,6 @@
 """A fitted model's terms, effects and contributions as DataFrames."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 import numpy as np
@@ -58,7 +58,7 @@ def term_order(scorer: Scorer) -> tuple[list[str], Array]:
 
 def contribution_table(scorer: Scorer, frame: pd.DataFrame, offset: Array | None) -> pd.DataFrame:
     names, order = term_order(scorer)
-    values = scorer.apply(lambda each: each, scorer.encoder.schema.read(frame))[:, order]
+    values = scorer.apply(lambda each: each[:, order], scorer.encoder.schema.read(frame))
     leading = {INTERCEPT: scorer.intercept} | ({} if offset is None else {OFFSET: offset})
     shape = (len(frame), scorer.target.outputs)
     columns = np.stack([np.broadcast_to(each, shape) for each in leading.values()], axis=1)
@@ -150,6 +150,19 @@ def slot_name(value: Any) -> str:
         if isinstance(value, pd.Timestamp | pd.Timedelta)
         else str(value)
     )
+
+
+def slot_names(values: Iterable[Any]) -> list[str]:
+    """`slot_name` for each, with as many more digits as close numbers need."""
+    values = list(values)
+    numbers = np.unique([each for each in values if isinstance(each, float) and np.isfinite(each)])
+    if len(numbers) < 2:
+        return list(map(slot_name, values))
+    digits = int(np.ceil(np.log10(np.abs(numbers).max() / np.diff(numbers).min()))) + 1
+    return [
+        f"{each:.{digits}g}" if digits > 4 and each in numbers.tolist() else slot_name(each)
+        for each in values
+    ]
 
 
 def feature_importance(scorer: Scorer) -> pd.Series:

@@ -1,6 +1,7 @@
 """A fitted model as a SavedModel of stock operations, on raw columns."""
 
 import json
+import keyword
 import os
 import re
 from collections.abc import Callable, Iterable
@@ -135,14 +136,21 @@ class Service:
 
 def input_aliases(names: Iterable[str]) -> dict[str, str]:
     """Each column's input name: its own where TensorFlow takes that, else one with underscores."""
-    names = list(names)
-    aliases, taken = {}, set(names)
-    for name in names:
-        alias = re.sub(r"[^A-Za-z0-9_.\-]", "_", name)
-        alias = alias if re.match(r"(?!self$)[A-Za-z0-9]", alias) else f"x{alias}"
-        aliases[name] = name if alias == name else unused(alias, taken)
-        taken.add(aliases[name])
-    return aliases
+
+    def as_argument(name: str) -> str:
+        # TensorFlow makes a Python argument of each input, and those must differ too.
+        return re.sub(r"\W", "_", name).lower()
+
+    cleaned = {name: re.sub(r"[^A-Za-z0-9_.\-]", "_", name) for name in names}
+    aliases, taken = {}, {"self", *keyword.kwlist}
+    # Names that are fine as they are choose first.
+    for name in sorted(cleaned, key=lambda name: cleaned[name] != name):
+        alias = cleaned[name] if re.match(r"[A-Za-z0-9]", cleaned[name]) else f"x{cleaned[name]}"
+        while as_argument(alias) in taken:
+            alias += "_"
+        aliases[name] = alias
+        taken.add(as_argument(alias))
+    return {name: aliases[name] for name in cleaned}
 
 
 def _number(text: Tensor) -> Tensor:

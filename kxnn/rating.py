@@ -24,7 +24,7 @@ class RatingTables(Mapping[str, pd.DataFrame]):
 
     A number's band runs from `<column> from`, inclusive, to `<column> to`. A special code has the
     two equal. Under a log link `relativity` is exp(effect), and under a logit `points` add up to a
-    scorecard. A value that no row lists takes "(other)" if that is there, and else 0.
+    scorecard. A value that no row lists adds 0.
     """
 
     tables: dict[str, pd.DataFrame]
@@ -37,6 +37,9 @@ class RatingTables(Mapping[str, pd.DataFrame]):
 
     A blank or a special code adds 0 to it.
     """
+
+    pooled: pd.DataFrame
+    """By column, the rare levels that the line "(other)" stands for."""
 
     def __getitem__(self, term: str) -> pd.DataFrame:
         return self.tables[term]
@@ -62,6 +65,8 @@ def rating_tables(
     scorer: Scorer, frame: pd.DataFrame | None, bands: int, output: int
 ) -> RatingTables:
     positions = None if frame is None else scorer.encoder.positions(frame)
+    if positions is not None and not len(positions):
+        raise ValueError("The gap cannot be measured on a table with no rows.")
     tables, gaps, total = {}, {}, np.zeros(())
     for name, term in explain.ranked_terms(scorer).items():
         mass = explain.term_mass(scorer, term) + 1e-12
@@ -92,7 +97,14 @@ def rating_tables(
     if "points" in base:
         base["points"] += BASE_POINTS - DOUBLING_POINTS * np.log2(BASE_ODDS)
     gap = pd.DataFrame.from_dict(gaps, "index", columns=["rms", "largest"]).rename_axis("term")
-    return RatingTables(tables, base, gap, _index_formulas(scorer))
+    columns = [
+        scorer.encoder.schema.columns[f]
+        for f in sorted({f for t in scorer.terms for f in t.features})
+    ]
+    pooled = pd.DataFrame(
+        [(c.name, level) for c in columns for level in c.pooled], columns=["column", "level"]
+    )
+    return RatingTables(tables, base, gap, _index_formulas(scorer), pooled)
 
 
 def _scales(scorer: Scorer, effect: Any) -> dict[str, Any]:
@@ -124,9 +136,7 @@ def _side(scorer: Scorer, term: Term, axis: int, values: Array, mass: Array, ban
     cuts = above if column.has_steps else below + (above - below) / 2
     ends = [-np.inf, np.inf] if slots.dtype == float else [pd.NaT, pd.NaT]
     low, high = [ends[0], *cuts][: len(starts)], [*cuts, ends[1]][: len(starts)]
-    texts = [
-        "" if pd.isna(each) or each in ends else explain.slot_name(each) for each in [*low, ends[1]]
-    ]
+    texts = ["", *explain.slot_names(cuts), ""][: len(starts) + 1]
     names = [
         f"{a} to {b}" if a and b else f"from {a}" if a else f"below {b}" if b else "any"
         for a, b in pairwise(texts)

@@ -21,7 +21,7 @@ def reason_table(
 
     def amounts_of(rows: pd.DataFrame) -> Array:
         return scorer.apply(
-            lambda each: np.asarray(each)[..., output] @ splits, scorer.encoder.schema.read(rows)
+            lambda each: each[..., output] @ splits, scorer.encoder.schema.read(rows)
         )
 
     amounts = amounts_of(frame)

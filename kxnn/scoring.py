@@ -1,10 +1,14 @@
 """Scores rows from a fitted model's tables. `predict`, `explain` and the SavedModel all use it."""
 
+import os
 import warnings
 from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 from typing import Any
 
 import numpy as np
+import tensorflow as tf
 from keras import ops
 
 from kxnn.families import Tensor
@@ -12,6 +16,11 @@ from kxnn.layers import FeatureEncoder
 from kxnn.layers.network import AdditiveNetwork
 from kxnn.maths.axes import Array, chunks
 from kxnn.target import Target
+
+EAGER_CALLS = 10
+"""Calls that cost about as much run eagerly as tracing a graph does."""
+XLA_CELLS = 4_000_000
+"""Rows times terms from which XLA repays its compile time within one call."""
 
 
 class UnseenValuesWarning(UserWarning):
@@ -29,6 +38,18 @@ class Scorer:
             for kind, lookup in network.tabulate().items()
         }
         self.intercept = target.in_target_units(network.intercept.numpy().astype(float))
+        self._used = np.array(sorted({f for term in self.terms for f in term.features}), "int32")
+        self._variables = [weight.value for weight in network.weights]
+        self._fingerprint = self._read_fingerprint()
+        self._compiled: dict[tuple, Callable[[Array], tuple[Tensor, Tensor]]] = {}
+        self._calls = 0
+
+    def is_current(self, target: Target) -> bool:
+        """Whether the model is still the one that these tables came from."""
+        return target is self.target and self._read_fingerprint() == self._fingerprint
+
+    def _read_fingerprint(self) -> list[bytes]:
+        return [bytes(memoryview(each.read_value())) for each in self._variables]
 
     def contributions(self, positions: Tensor) -> Tensor:
         """The (rows, terms, outputs) float64 values of the terms, on the scale of η."""
@@ -38,27 +59,63 @@ class Scorer:
     def eta(self, contributions: Tensor, offset: Tensor) -> Tensor:
         return ops.sum(contributions, axis=1) + self.intercept + offset
 
-    def apply(self, function: Callable[[Tensor], Tensor], values: Array) -> Array:
-        """A function of the contributions, over a matrix from `Schema.read`, in bounded memory."""
-        used = sorted({feature for term in self.terms for feature in term.features})
-        parts, unseen = [], []
-        for rows in chunks(len(values), max(values.shape[1], len(self.terms))):
-            positions = self.encoder.locate(values[rows])
-            parts.append(np.asarray(function(self.contributions(positions))))
-            unseen.append(np.asarray(positions)[:, used] < 0)
-        self._warn(np.concatenate(unseen), used)
-        return np.concatenate(parts)
-
     def etas(self, values: Array, offset: Any) -> Array:
-        return self.apply(lambda each: self.eta(each, 0.0), values) + np.asarray(offset)
+        """The (rows, outputs) η of a matrix from `Schema.read`."""
+        return self._score(values, True, np.asarray) + np.asarray(offset)
 
-    def _warn(self, unseen: Array, columns: list[int]) -> None:
+    def apply(self, function: Callable[[Array], Array], values: Array) -> Array:
+        """A function of the contributions, over a matrix from `Schema.read`, in bounded memory."""
+        return self._score(values, False, function)
+
+    def _score(self, values: Array, summed: bool, function: Callable[[Array], Array]) -> Array:
+        width = max(values.shape[1], len(self.terms))
+        parts = chunks(len(values), width)
+        size = parts[0].stop if len(values) * width >= XLA_CELLS else None
+        compute = self._function(summed, size, values.shape[1])
+
+        def score(rows: slice) -> tuple[Array, Array]:
+            chunk = values[rows]
+            count = len(chunk)
+            if size and count < size:
+                chunk = np.pad(chunk, [(0, size - count), (0, 0)])
+            result, unseen = (np.asarray(each)[:count] for each in compute(chunk))
+            return function(result), unseen
+
+        if size:
+            # XLA runs a call on one core.
+            with ThreadPoolExecutor(os.cpu_count()) as pool:
+                results = list(pool.map(score, parts))
+        else:
+            results = list(map(score, parts))
+        scores, unseen = map(np.concatenate, zip(*results, strict=True))
+        self._warn(unseen)
+        return scores
+
+    def _function(self, summed: bool, size: int | None, columns: int) -> Callable[[Array], Any]:
+        """The cheapest way to score chunks: eagerly, as a graph, or at one `size` under XLA."""
+        self._calls += 1
+        compute = partial(self._compute, summed)
+        if size is None and self._calls <= EAGER_CALLS:
+            return compute
+        if (summed, size) not in self._compiled:
+            graph = tf.function(compute, autograph=False, jit_compile=size is not None)
+            spec = tf.TensorSpec((size, columns), "float64")
+            self._compiled[summed, size] = graph.get_concrete_function(spec)
+        return lambda chunk: self._compiled[summed, size](tf.constant(chunk))
+
+    def _compute(self, summed: bool, values: Tensor) -> tuple[Tensor, Tensor]:
+        positions = self.encoder.locate(values)
+        contributions = self.contributions(positions)
+        unseen = tf.gather(positions, self._used, axis=1) < 0
+        return self.eta(contributions, 0.0) if summed else contributions, unseen
+
+    def _warn(self, unseen: Array) -> None:
         if unseen.any():
-            counts = zip(columns, unseen.sum(axis=0), strict=True)
+            counts = zip(self._used, unseen.sum(axis=0), strict=True)
             found = ", ".join(f"{self.encoder.schema.names[c]!r} ({n})" for c, n in counts if n)
             warnings.warn(
                 f"{unseen.any(axis=1).sum()} of {len(unseen)} rows hold a level or a blank that "
                 f"training never saw, in {found}. Those terms contribute their average, 0.",
                 UnseenValuesWarning,
-                stacklevel=5,
+                stacklevel=6,
             )

@@ -158,7 +158,10 @@ class Target:
         for role, values in given.items():
             values = fitted.get(role) if values is None else values
             if values is None and role in fitted:
-                raise ValueError(f"The model was fitted with an {role}. Pass {role}= here too.")
+                raise ValueError(
+                    f"The model was fitted with an {role}. Pass {role}= here too. For "
+                    f"validation_data, give fit the name of a column as its {role}."
+                )
             if values is not None:
                 vectors[role] = _read_vector(values, role, frame)
         if "exposure" in vectors:

@@ -62,7 +62,7 @@ def _checks(scorer: Scorer) -> Iterator[Check]:
         )
         yield Check(claim, violation, violation <= TOLERANCE)
     # The layers mend any weights. A finished fit needs no mending, so needing it shows tampering.
-    if network.guarantees and network.dispersion.numpy().all():
+    if network.guarantees and network.is_finished:
         violation = max(_violations(scorer, network.read(mended=False)).values())
         yield Check(
             "the stored weights keep these shapes unaided",
@@ -89,5 +89,5 @@ def _violations(scorer: Scorer, tables: dict[Term, Array]) -> dict[tuple, float]
         flat = {term: table[..., output].ravel() for term, table in tables.items()}
         for requirement in scorer.network.requirements(flat):
             key, margins = (requirement.subject, requirement.shape), requirement.margins(flat)[0]
-            worst[key] = float(np.max([worst.get(key, 0.0), -margins.min(initial=0) / size]))
+            worst[key] = float(np.max([worst.get(key, 0.0), abs(margins.min(initial=0)) / size]))
     return worst

@@ -93,3 +93,15 @@ def test_relativities_and_dates(houses, prices):
     assert len(table) == 5
     assert_allclose(table.relativity, np.exp(table.effect))
     assert table["age from"].dropna().between(houses.age.min(), houses.age.max()).all()
+
+
+def test_close_cuts_get_distinct_labels_and_rare_levels_are_listed():
+    rng = np.random.default_rng(0)
+    x = pd.DataFrame(
+        {"lat": rng.uniform(40.70, 40.72, 900), "code": rng.zipf(1.3, 900).astype(str)}
+    )
+    rating = fit(
+        kxnn.GAMNet(), x, 500 * x.lat + (x.code == "1") + rng.normal(0, 0.2, 900)
+    ).rating_tables()
+    assert rating["lat"].lat.is_unique
+    assert {*rating["code"].code, *rating.pooled.level} == {*x.code, "(other)"}

@@ -158,8 +158,14 @@ def test_dates_and_time_spans(houses, prices):
         fit(kxnn.GAMNet(), houses.assign(age=age.dt.strftime("%d/%m/%Y")), prices)
 
 
-def test_any_text_survives(name, houses, prices, tmp_path):
-    names = ["a b", "a_b", "<b>$ü/", "intercept", "", "self"]
+@pytest.mark.parametrize(
+    "names",
+    [
+        ["a b", "a_b", "<b>$ü/", "intercept", "", "self"],
+        ["Class", "from", "Age", "age", "a-b", "a.b"],
+    ],
+)
+def test_any_text_survives(names, name, houses, prices, tmp_path):
     houses = houses.assign(district=houses.district.replace("north", '="é", <i>')).set_axis(
         names, axis=1
     )
@@ -285,3 +291,10 @@ def test_a_hundred_thousand_levels():
         ids % 7 + rng.normal(size=len(ids)),
     )
     assert len(model.effect("id")) == 513
+
+
+@pytest.mark.parametrize("rows", [2, 10])
+def test_a_few_rows_of_noise(rows, name):
+    x = np.random.default_rng(0).normal(size=(rows, 3))
+    for y in (np.cos(99 * x[:, 0]), np.full(rows, 2.0)):
+        assert fit(MODELS[name](), x, y).predict(x).mean() == pytest.approx(y.mean(), abs=1e-5)

@@ -170,3 +170,12 @@ def test_a_failed_save_leaves_the_old_file(tmp_path, monkeypatch):
     with pytest.raises(OSError, match="disk full"):
         fitted("gaminet").save(tmp_path / "m.keras")
     assert [each.read_bytes() for each in tmp_path.iterdir()] == [before]
+
+
+def test_eager_graph_and_xla_scores_agree(name, houses, tmp_path):
+    fitted(name).save(tmp_path / "m.keras")
+    model = keras.saving.load_model(tmp_path / "m.keras")
+    first, *_, last = (model.predict(houses) for _ in range(12))
+    assert_allclose(last, first, atol=1e-4)
+    rows = np.arange(700_001) % len(houses)
+    assert_allclose(model.predict(houses.iloc[rows]), first[rows], atol=1e-3)

@@ -195,3 +195,53 @@ def test_ctrl_c_leaves_a_usable_model_or_says_unfitted(hook, name, houses, price
     assert fit(model, houses, prices).evaluate(houses, prices) < 1.1 * fitted(name).evaluate(
         houses, prices
     )
+
+
+def test_second_fit_learns_changed_data(name, houses, prices):
+    model, changed = (
+        fit(kxnn.models.MODELS[name](), houses, prices),
+        prices + 0.7 * (houses.area - 115),
+    )
+    before = model.evaluate(houses, changed)
+    assert fit(model, houses, changed, epochs=40).evaluate(houses, changed) < 0.85 * before
+
+
+def test_second_fit_on_fewer_rows_keeps_the_ridges_whole(houses, prices):
+    model, large = fit(kxnn.ExNN(), houses, prices), (houses.area > 150).to_numpy()
+    fit(model, houses[large], prices[large], epochs=1)
+    assert model.evaluate(houses, prices) < 1.5 * fitted("exnn").evaluate(houses, prices)
+
+
+def test_second_fit_sets_the_exposure_column(houses, prices):
+    table, counts = houses.assign(years=1.0, months=12.0), np.abs(prices) // 50
+    model = fit(kxnn.GAMNet(family="poisson"), table, counts, exposure="years")
+    assert fit(model, table, counts, exposure="months", epochs=1).predict(
+        table
+    ).mean() == pytest.approx(counts.mean(), 1e-4)
+
+
+def test_stock_early_stopping_undoes_no_decision(houses, prices):
+    stock = keras.callbacks.EarlyStopping(patience=5, restore_best_weights=True)
+    options = {"interactions": 0, "forced_pairs": [("age", "noise")]}
+    plain, stopped = (
+        fit(kxnn.GAMINet(**options), houses, prices, callbacks=each) for each in ([], [stock])
+    )
+    assert set(plain.terms().term) <= set(stopped.terms().term)
+
+
+def test_a_refused_first_fit_leaves_no_model(houses, prices):
+    model = kxnn.GAMNet()
+    with pytest.raises(ValueError, match="validation_data"):
+        fit(model, houses, prices, offset=prices, validation_data=(houses, prices))
+    with pytest.raises(ValueError, match="not fitted"):
+        model.predict(houses)
+
+
+@pytest.mark.parametrize("metric", ["accuracy", "sparse_categorical_accuracy"])
+def test_metrics_for_several_classes(metric, houses):
+    y = np.digitize(houses.area, [80, 150])
+    model = kxnn.GAMNet(family="multinomial")
+    model.compile(metrics=[metric])
+    assert fit(model, houses, y).evaluate(houses, y)[1] == pytest.approx(
+        np.mean(model.predict(houses).argmax(1) == y)
+    )

@@ -44,7 +44,8 @@ def _write_rating_tables(model: AdditiveModel, rows: pd.DataFrame, folder: Path)
     for output in model.target.output_names:
         rating = model.rating_tables(rows, output=output)
         own = {"base": rating.base.to_frame().T, "gap": rating.gap.reset_index()}
-        own |= {"indices": rating.indices} if len(rating.indices) else {}
+        extras = {"indices": rating.indices, "pooled": rating.pooled}
+        own |= {name: table for name, table in extras.items() if len(table)}
         for rank, (term, table) in enumerate(rating.items(), start=1):
             own[f"{rank:02}_{re.sub(r'[^A-Za-z0-9]+', '_', term)[:60]}"] = table
         for name, table in own.items():

@@ -56,6 +56,11 @@ class AdditiveNetwork(keras.Layer):
         return ridges if isinstance(ridges, Ridges) else None
 
     @property
+    def is_finished(self) -> bool:
+        """Whether a fit has run to its end."""
+        return bool(self.dispersion.numpy().all())
+
+    @property
     def is_constrained(self) -> bool:
         return bool(self.guarantees or (self.ridges is not None and self.ridges.networks.monotone))
 

@@ -15,7 +15,7 @@ def constraints(directions: Array, orthogonal: bool) -> tuple[Array, Array]:
     jacobian[np.arange(len(first)), :, first] += directions[:, second].T
     jacobian[np.arange(len(first)), :, second] += directions[:, first].T
     errors = (directions.T @ directions - np.eye(ridges))[first, second]
-    return errors, jacobian.reshape(len(first), -1)
+    return errors, jacobian.reshape(len(first), directions.size)
 
 
 def retract(directions: Array, orthogonal: bool) -> Array:

@@ -256,7 +256,7 @@ class AdditiveModel(ModelState, ABC):
 
     def _encode(self, data: Labelled, class_weight: Mapping[Any, float] | None) -> Rows:
         """Encode the training rows. The first fit also learns the schema and builds the layers."""
-        target = self.target if self.built else self._learn_target(data)
+        target = data.with_shifts(self.target if self.built else self._learn_target(data))
         # Every check comes before the layers exist, so a refused fit leaves the model untouched.
         rows = data.labels(target, class_weight)
         if not self.built:
@@ -265,6 +265,8 @@ class AdditiveModel(ModelState, ABC):
             most_knots = dict.fromkeys(self.curvature, CURVATURE_KNOTS)
             self.build_for(Schema.learn(data.features, weights, *options, most_knots), target)
             self.network.intercept.assign(intercept)
+            self.is_untrained = True
+        self.target = target
         return replace(rows, positions=self.encoder.positions(data.frame))
 
     def _learn_target(self, data: Labelled) -> Target:
@@ -272,6 +274,4 @@ class AdditiveModel(ModelState, ABC):
         target = Target.learn(data.y, data.frame, data.weights, family, self.positive_class)
         if self.monotone or self.curvature:
             target.require_meaning("monotone or curvature", self.positive_class)
-        given = {role: values for role, values in data.shifts.items() if values is not None}
-        shifts = [(role, v if isinstance(v, str) else None) for role, v in given.items()]
-        return replace(target, shifts=tuple(shifts))
+        return target

@@ -63,7 +63,7 @@ class EBM(AdditiveModel):
         if self.built:
             raise ValueError("An EBM's tables cannot be trained further. Fit a new model.")
         data = Labelled.of(as_frame(x), y, sample_weight, exposure=exposure, offset=offset)
-        target = self._learn_target(data)
+        target = data.with_shifts(self._learn_target(data))
         rows = data.labels(target, class_weight)
         schema = Schema.learn(data.features, categorical=self.categorical)
         booster = ebm_tables.boost(

@@ -70,7 +70,7 @@ class GAMINet(AdditiveModel):
                 newton,
                 4 if newton else 1,
             ),
-            tuning(["main", "pair"], self.init),
+            tuning(self, ["main", "pair"]),
         ]
 
 

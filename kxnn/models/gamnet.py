@@ -24,5 +24,5 @@ class GAMNet(AdditiveModel):
     def make_phases(self) -> list[Phase]:
         return [
             Phase("fit", ["main"], [EarlyStopping(), Pruning()], newton=self.init == "newton"),
-            tuning(["main"], self.init),
+            tuning(self, ["main"]),
         ]

@@ -69,4 +69,4 @@ class NAM(AdditiveModel):
     def make_phases(self) -> list[Phase]:
         if self.init == "random":
             return [Phase("fit", ["main"], [EarlyStopping(20)], plateau=5)]
-        return [Phase("fit", ["main"], newton=True), tuning(["main"], self.init)]
+        return [Phase("fit", ["main"], newton=True), tuning(self, ["main"])]

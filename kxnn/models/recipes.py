@@ -3,14 +3,20 @@
 from collections.abc import Collection
 
 from kxnn.callbacks import EarlyStopping
+from kxnn.models.state import ModelState
+from kxnn.training.objective import Objective
 from kxnn.training.run import Phase
 
 
-def tuning(trains: Collection[str], init: str) -> Phase:
+def tuning(model: ModelState, trains: Collection[str]) -> Phase:
     """The last phase: backpropagation on the kept terms together.
 
     After a Newton start it rarely has much to gain, so it gives up at once where it gains nothing,
-    and keeps a gain only if that is beyond luck.
+    and keeps a gain only if that is beyond luck. A second fit, or a loss of the user's own, is
+    another problem than the one that Newton steps solved.
     """
-    stopping = EarlyStopping(1, 1e-3, confidence=2) if init == "newton" else EarlyStopping()
+    is_solved = (
+        model.init == "newton" and not model.network.is_finished and not Objective(model).custom
+    )
+    stopping = EarlyStopping(1, 1e-3, confidence=2) if is_solved else EarlyStopping()
     return Phase("tune", trains, [stopping])

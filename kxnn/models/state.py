@@ -71,6 +71,7 @@ class ModelState(keras.Model, ABC):
         self.hidden_units, self.activation = tuple(hidden_units), keras.activations.get(activation)
         self.init, self.seed = init, None if seed is None else int(seed)
         self.owns_optimizer, self.jit_choice = True, "auto"
+        self._scorer: Scorer | None = None
         self.record = Record()
         self.is_untrained = False
         """Set when a first fit has failed or been interrupted before it finished an epoch."""
@@ -108,7 +109,9 @@ class ModelState(keras.Model, ABC):
     def scorer(self) -> Scorer:
         """The present weights as tables."""
         self.check_fitted()
-        return Scorer(self.encoder, self.network, self.target)
+        if self._scorer is None or not self._scorer.is_current(self.target):
+            self._scorer = Scorer(self.encoder, self.network, self.target)
+        return self._scorer
 
     def call(self, inputs: Any) -> Tensor:
         """The (rows, outputs) mean, as a differentiable part of a larger model.
@@ -131,6 +134,8 @@ class ModelState(keras.Model, ABC):
         A loss and metrics get the target and the predicted mean, in the target's units.
         """
         self.owns_optimizer, self.jit_choice = optimizer is None, options.get("jit_compile", "auto")
+        metrics = [options.get(name) for name in ("metrics", "weighted_metrics")]
+        self.has_sparse_metrics = "sparse" in repr(metrics).lower()
         self.loss = self._compile_loss = self._compile_metrics = None
         # The training loop applies XLA itself, to the layers behind the encoder.
         options["jit_compile"] = False

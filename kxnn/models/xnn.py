@@ -95,7 +95,7 @@ class RidgeModel(AdditiveModel):
                 newton=self.init == "newton",
                 plateau=12,
             ),
-            tuning(["main", "ridge"], self.init),
+            tuning(self, ["main", "ridge"]),
         ]
 
     def directions(self, raw: bool = False) -> pd.DataFrame:

@@ -125,7 +125,9 @@ class Painter:
             )
             x, y = label(first, 26) + " (spaced by rank)" * is_ranked, self.scale
         share = self.shares.importance[self.shares.term == name].item()
-        return titled(ax, f"{label(name, 24)}  {share:.1%}", x, y)
+        is_long_pair = term.kind == "pair" and len(name) > 26
+        title = " &\n".join(label(each, 26) for each in sides) if is_long_pair else label(name, 26)
+        return titled(ax, f"{title}  {share:.1%}", x, y)
 
     def _truth(self, term: Term, values: Array) -> Array | None:
         """The term's table, plus the model's mean error near each cell."""
@@ -165,7 +167,7 @@ class Painter:
             ax.contour(truth.reshape(values.T.shape).T, 5, colors="black", linewidths=0.5)
         for axis, slots, most in [(ax.xaxis, across, 5), (ax.yaxis, up, 7)]:
             ticks = _slot_ticks(slots, 12 if slots.dtype == object else most)
-            axis.set_ticks(ticks, [label(explain.slot_name(slots[each]), 12) for each in ticks])
+            axis.set_ticks(ticks, [label(each, 12) for each in explain.slot_names(slots[ticks])])
         if across.dtype != float:
             pyplot.setp(ax.get_xticklabels(), rotation=35, ha="right", rotation_mode="anchor")
         bar = ax.figure.colorbar(image, cax=ax.inset_axes((1.03, 0, 0.04, 1)))
@@ -224,7 +226,7 @@ def _curve(
 
     if is_ranked or count < 4 or slots.dtype != float:
         own = _slot_ticks(slots[:count], 5 if slots.dtype == float else 3)
-        ticks, names = x[own], list(map(explain.slot_name, slots.iloc[own]))
+        ticks, names = x[own], explain.slot_names(slots.iloc[own])
     else:
         ticks = np.asarray(ticker.MaxNLocator(4 if len(apart) else 6).tick_values(low, low + span))
         ticks = ticks[(ticks >= low) & (ticks <= low + span)]

@@ -22,8 +22,8 @@ def importance(model: Any, by: str = "term", top: int = 25, ax: Axes | None = No
     scorer = model.scorer()
     shares = explain.term_table(scorer).set_index("term").importance
     shares = _with_rest(explain.feature_importance(scorer) if by == "feature" else shares, top)
-    ax = prepared(ax, (5.5, 1 + 0.22 * len(shares)))
-    bars(ax, shares.index, shares.to_numpy(), color=BLUE)
+    ax = prepared(ax, (6.3, 1 + 0.22 * len(shares)))
+    bars(ax, shares.index, shares.to_numpy(), 46, color=BLUE)
     ax.bar_label(ax.containers[-1], [f" {share:.1%}" for share in shares], fontsize=FONT - 1)  # type: ignore[arg-type]
     ax.xaxis.set_major_formatter(ticker.PercentFormatter(1, decimals=0))
     ax.margins(x=0.12)

@@ -39,11 +39,15 @@ def titled(ax: Axes, title: str, x: str = "", y: str = "") -> Any:
     return ax.get_figure(root=True)
 
 
-def bars(ax: Axes, names: Any, values: Any, **options: Any) -> None:
+def bars(ax: Axes, names: Any, values: Any, width: int = 30, **options: Any) -> None:
     """Horizontal bars from the top down: orange above 0, blue below."""
     options.setdefault("color", [ORANGE if value > 0 else BLUE for value in values])
     ax.barh(range(len(values)), values, height=0.7, **options)
-    ax.set_yticks(range(len(values)), list(map(label, names)), fontsize=FONT - (len(values) > 12))
+    ax.set_yticks(
+        range(len(values)),
+        [label(name, width) for name in names],
+        fontsize=FONT - (len(values) > 12),
+    )
     ax.set_ylim(max(len(values), 1) - 0.4, -0.6)
 
 

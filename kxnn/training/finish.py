@@ -30,7 +30,7 @@ def finish(run: Run, newton: Newton | None) -> None:
     tables = {term: family.identified(table) for term, table in tables.items()}
 
     is_solved = newton is not None and set(newton.fit.keys) == set(tables)
-    if network.ridges is not None and not is_solved:
+    if network.ridges is not None and not is_solved and not network.is_finished:
         network.ridges.trim(tables, rows.positions)
     fit = (
         newton.fit if newton and is_solved else spline_fit(network, family, rows, tables, intercept)

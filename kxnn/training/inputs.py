@@ -1,7 +1,7 @@
 """What `fit` and `evaluate` are given, read and checked once."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -48,6 +48,14 @@ class Labelled:
     @property
     def features(self) -> pd.DataFrame:
         return self.frame.drop(columns=self.reserved, errors="ignore")
+
+    def with_shifts(self, target: Target) -> Target:
+        """The target, noting that from now on predictions need these shifts."""
+        given = {role: values for role, values in self.shifts.items() if values is not None}
+        named = {
+            role: values if isinstance(values, str) else None for role, values in given.items()
+        }
+        return replace(target, shifts=tuple((dict(target.shifts) | named).items()))
 
     def labels(self, target: Target, class_weight: Mapping[Any, float] | None = None) -> Rows:
         """The rows without their features."""

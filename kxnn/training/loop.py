@@ -39,6 +39,9 @@ class Loop:
             epochs=self.epochs,
             steps=run.steps_per_epoch,
         )
+        self.stock_stoppers = [
+            c for c in self.always if isinstance(c, keras.callbacks.EarlyStopping)
+        ]
         self.newton: Newton | None = None
         self.logs: dict[str, float] = {}
 
@@ -60,13 +63,12 @@ class Loop:
         # A backup may just have put back the weights, and the phase with them.
         self.epoch = self.model._initial_epoch or initial_epoch
         first_phase, first_round = progress.numpy().tolist()
-        is_fitted = first_phase >= len(self.phases)
         for index in range(min(first_phase, len(self.phases) - 1), len(self.phases)):
             run.phase = self.phases[index]
             if run.phase.newton:
                 run.solver = self.newton = self.newton or Newton(run)
             else:
-                run.solver = Backprop(run, self._start(index, is_fitted))
+                run.solver = Backprop(run, self._start(index))
             for number in range(first_round if index == first_phase else 0, run.phase.rounds):
                 run.round = number
                 progress.assign([index, number])
@@ -79,12 +81,12 @@ class Loop:
         progress.assign([len(self.phases), 0])
         return self.model.history
 
-    def _start(self, index: int, is_fitted: bool) -> str:
+    def _start(self, index: int) -> str:
         """Whether the terms that a phase trains are "random", "trained" or "solved" so far."""
-        earlier = self.phases if is_fitted else self.phases[:index]
-        if not set(self.phases[index].trains) <= {
-            kind for phase in earlier for kind in phase.trains
-        }:
+        earlier = self.phases[:index]
+        if self.run.network.is_finished:
+            return "trained"
+        if not set(self.phases[index].trains) <= {k for phase in earlier for k in phase.trains}:
             return "random"
         return "solved" if any(phase.newton for phase in earlier) else "trained"
 
@@ -103,6 +105,10 @@ class Loop:
             self._train_epochs(index)
         for callback in listeners:
             callback.on_phase_end(run)
+        if index + 1 < len(self.phases):
+            # Putting back weights from before this point would undo screening and pruning.
+            for stopper in self.stock_stoppers:
+                stopper.best = stopper.best_weights = None
         again = bool(added & set(run.network.kept())) and not self.model.stop_training
         again &= run.round + 1 < run.phase.rounds
         run.solver.end(is_last_round=not again)
@@ -152,11 +158,8 @@ class Loop:
         """A plateau of the main effects is no reason to skip the pairs."""
         if index + 1 == len(self.phases):
             return
-        for each in self.always:
-            if (
-                isinstance(each, keras.callbacks.EarlyStopping)
-                and each.stopped_epoch == self.epoch > 0
-            ):
+        for each in self.stock_stoppers:
+            if each.stopped_epoch == self.epoch > 0:
                 each.wait = each.stopped_epoch = 0
                 self.model.stop_training, self.run.stop_phase = False, True
 

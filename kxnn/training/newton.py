@@ -41,7 +41,7 @@ class Newton(Solver):
     def epoch(self) -> dict[str, float]:
         self.follow_network()
         self.fit.solve(MOST_STEPS)
-        self.write(constrain=False)
+        self.write(exactly=False)
         trained = ~self.run.held if self.run.is_spare else slice(None)
         return self.run.objective.scores(self.run.train, self.fit.eta[trained])
 
@@ -58,7 +58,7 @@ class Newton(Solver):
     def end(self, is_last_round: bool) -> None:
         self.eta()
         if is_last_round and not self.is_final:
-            self.write(constrain=True)
+            self.write(exactly=True)
 
     def follow_network(self) -> bool:
         """Have a smoother for each kept term and no other, and say whether that was news."""
@@ -77,13 +77,12 @@ class Newton(Solver):
         self.fit.refresh()
         return True
 
-    def write(self, constrain: bool) -> None:
+    def write(self, exactly: bool) -> None:
         """Put the solution into the network, less the spare rows' pull.
 
-        The layers keep any shape constraint by themselves, but bluntly. `constrain` first finds
-        the best solution that keeps them.
+        Under shape constraints it is projected onto them, and with `exactly` solved again.
         """
-        self.is_final = constrain or not self.network.is_constrained
+        self.is_final = exactly or not self.network.is_constrained
         gradient, weights, _ = self.fit.problem()
         trained = ~self.run.held
         wholes, fairs = [], []
@@ -92,10 +91,11 @@ class Newton(Solver):
             if self.run.is_spare and not trained.all():
                 step = part.reweighted(gradient[:, output] * trained, weights[:, output] * trained)
             fair = whole + step
-            if constrain and self.network.is_constrained:
+            if self.network.is_constrained:
                 constrained = Constrained(self.fit, output, self.network)
-                whole = constrained.best()
+                whole = constrained.best() if exactly else whole
                 fair = constrained.project(whole + step)
+                whole = whole if exactly else fair - step
             wholes.append(whole)
             fairs.append(fair)
         self.network.write(*self.fit.solution(fairs))

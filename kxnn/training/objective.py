@@ -73,9 +73,10 @@ class Objective:
             self.model.reset_metrics()
             y = self.target.in_target_units(rows.y)
             mean = self.family.mean(self.target.in_target_units(eta))
-            results = self.model.compute_metrics(
-                None, *map(self._by_task, (y, mean)), rows.weights.ravel()
-            )
+            if self.model.has_sparse_metrics:
+                y = self.target.class_numbers(y)[:, None]
+            y, mean = (self._by_task(ops.cast(each, "float32")) for each in (y, mean))
+            results = self.model.compute_metrics(None, y, mean, rows.weights.ravel())
             scores |= {name: float(value) for name, value in results.items() if name != "loss"}
         return scores
 

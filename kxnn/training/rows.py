@@ -19,7 +19,7 @@ class Rows:
     y: Array
     """(rows, outputs)"""
     weights: Array
-    """(rows, 1), with mean 1; with several tasks (rows, outputs), and 0 where a label is blank"""
+    """(rows, 1), near 1; with several tasks (rows, outputs), and 0 where a label is blank"""
     offset: Array
     """(rows, 1) or (rows, outputs)"""
 
