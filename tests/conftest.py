@@ -69,14 +69,15 @@ def model(request, name):
     return fitted(name, request.param)
 
 
-def serve(function, frame, aliases=None):
+def serve(function, frame, manifest=None):
     """Call a SavedModel signature on a frame, as a client would."""
     import tensorflow as tf
 
     inputs = {}
-    for alias, spec in function.structured_input_signature[1].items():
-        cells = frame[(aliases or {}).get(alias, alias)]
-        if spec.dtype == tf.string:
+    specs = function.structured_input_signature[1]
+    for each in manifest or [{"column": n, "input": n, "dtype": s.dtype} for n, s in specs.items()]:
+        alias, cells = each["input"], frame[each["column"]]
+        if each["dtype"] == "string":
             inputs[alias] = tf.constant(cells.astype(object).fillna("").astype(str).tolist())
         else:
             inputs[alias] = tf.constant(cells.to_numpy(float))

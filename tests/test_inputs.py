@@ -174,9 +174,10 @@ def test_any_text_survives(names, name, houses, prices, tmp_path):
     assert model.explain(houses).columns.is_unique
     model.export(tmp_path / "1")
     manifest = json.loads((tmp_path / "1/assets.extra/kxnn.json").read_text())
-    aliases = {each["input"]: each["column"] for each in manifest["inputs"]}
     served = serve(
-        tf.saved_model.load(tmp_path / "1").signatures["serving_default"], houses, aliases
+        tf.saved_model.load(tmp_path / "1").signatures["serving_default"],
+        houses,
+        manifest["inputs"],
     )
     assert_allclose(served["prediction"], model.predict(houses))
 

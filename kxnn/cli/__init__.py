@@ -1,5 +1,6 @@
 """The `kxnn` command. Its arguments are defined in `kxnn_launcher`."""
 
+import logging
 import os
 import sys
 import warnings
@@ -13,7 +14,8 @@ from kxnn.cli.predict import predict
 
 def start_tensorflow() -> None:
     """Start the runtime, which reports on the machine's devices as it does so."""
-    tf.get_logger().setLevel("ERROR")
+    for logger in (tf.get_logger(), logging.getLogger("absl")):
+        logger.setLevel("ERROR")
     tf.zeros(1)
 
 
