@@ -42,9 +42,9 @@ def test_same_values_same_scores(form, name, houses):
 )
 def test_same_values_same_fit(form, houses, prices):
     table = SAME_TABLE[form](houses)
-    assert_array_equal(
-        fit(kxnn.GAMNet(), table, prices).predict(table), fitted("gamnet").predict(houses)
-    )
+    predicted = fit(kxnn.GAMNet(), table, prices).predict(table)
+    # An array's columns have other names, so its terms are solved in another order.
+    assert_allclose(predicted, fitted("gamnet").predict(houses), rtol=1e-4 * (form == "array"))
 
 
 def test_a_row_is_scored_alone(name, houses):
