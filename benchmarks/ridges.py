@@ -75,7 +75,8 @@ def real(options: Namespace) -> None:
     for task in real_tasks(TUNED, options.data):
         own = [ours(task, kind()) for kind in (kxnn.ExNN, kxnn.XNN, kxnn.GAMNet)]
         network = MLPClassifier if task.has_classes else MLPRegressor
-        mlp = on_numbers(task, network((64, 64), early_stopping=True, random_state=0))
+        settings = {"hidden_layer_sizes": (64, 64), "early_stopping": True, "random_state": 0}
+        mlp = on_numbers(task, network(**settings))
         # That package's classifier gives no probabilities.
         pursuit = (
             "" if task.has_classes else on_numbers(task, ProjectionPursuitRegressor(random_state=0))
