@@ -15,6 +15,8 @@ from kxnn.maths.smoother import Smoother
 from kxnn.training.rows import Rows
 from kxnn.training.working import Working, working
 
+MOST_STEPS_EVER, LONG_STEP = 60, 0.25
+
 
 class PenalisedFit:
     """One `AdditiveFit` per output. They share their terms, each under a key."""
@@ -79,9 +81,13 @@ class PenalisedFit:
         )
 
     def solve(self, most_steps: int) -> None:
-        """Take Newton steps, one output at a time, until η has settled."""
-        for step in range(most_steps):
-            gain, is_new = 0.0, False
+        """Take Newton steps, one output at a time, until η has settled.
+
+        Under a log link a step lowers η by 1 at most, and rows with small means add little to its
+        gain. So steps go on past `most_steps` for as long as some rows are on their way.
+        """
+        for step in range(MOST_STEPS_EVER):
+            gain, is_new, before = 0.0, False, self.eta.copy()
             for output, fit in enumerate(self.outputs):
                 gradient, weights, dispersion = self.problem()
                 if fit.choose_bases(gradient[:, output], weights[:, output]):
@@ -96,7 +102,10 @@ class PenalisedFit:
             self.family = self.family.refitted(self.rows.y, self.eta, self.rows.weights)
             # A first step judges smoothness at the old solution, so it must move next to nothing.
             settled = max(0.5, 2e-4 * len(self.rows)) if step else 2e-5 * len(self.rows)
-            if gain < settled and not is_new:
+            is_moving = self.family.link_name == "log" and (
+                np.mean(np.abs(self.eta - before) > LONG_STEP) > 0.002
+            )
+            if not is_moving and ((gain < settled and not is_new) or step + 1 >= most_steps):
                 break
 
     def take_in(self, rows: Rows, designs: Mapping[Any, sparse.csr_array], multiple: float) -> None:

@@ -8,8 +8,10 @@ from kxnn.families import Family
 from kxnn.maths.axes import Array
 from kxnn.training.rows import Rows
 
-LARGEST_RESIDUAL, LEAST_WEIGHT = 20.0, 0.02
-"""Where classes separate the information vanishes. These floors keep Newton steps finite."""
+LARGEST_RESIDUAL = 20.0
+"""A floor on the information, which keeps a badly fitted row from asking for a longer step."""
+LEAST_WEIGHT = 0.02
+"""A floor relative to the mean information, which vanishes where classes separate."""
 
 
 class Working(NamedTuple):
@@ -34,7 +36,7 @@ def working(family: Family, rows: Rows, eta: Array, used: Array | float = 1.0) -
         if family.name == "multinomial":
             dispersion[:] = dispersion.mean()
     if family.link_name != "identity":
-        floor = np.maximum(np.abs(gradient) / LARGEST_RESIDUAL, LEAST_WEIGHT * information.mean(0))
-        information = np.maximum(information, floor)
+        least = (LEAST_WEIGHT if family.has_classes else 1e-12) * information.mean(0)
+        information = np.maximum(information, np.maximum(np.abs(gradient) / LARGEST_RESIDUAL, least))
     scale = rows.weights / dispersion
     return Working(gradient * scale, information * scale, dispersion)
