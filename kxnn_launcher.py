@@ -1,15 +1,16 @@
 """The `kxnn` command's arguments, parsed before TensorFlow loads.
 
-`import kxnn` must register every Keras class, which takes seconds and makes noise. This module is
+`import kxnn` must register every Keras class, which takes seconds. This module is
 outside the package, so `--help` and usage errors are instant.
 """
 
 import argparse
+import io
+import logging
 import os
 import signal
 import sys
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Sequence
 from pathlib import Path
 
 __version__ = "0.2.0"
@@ -24,6 +25,10 @@ def assignment(text: str) -> tuple[str, str]:
     return name, value
 
 
+def optional_assignment(text: str) -> tuple[str | None, str]:
+    return assignment(text) if "=" in text else (None, text)
+
+
 def make_parser() -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(prog="kxnn", description="Explainable neural networks.")
     parser.add_argument("--version", action="version", version=f"kxnn {__version__}")
@@ -32,7 +37,7 @@ def make_parser() -> argparse.ArgumentParser:
     fit = commands.add_parser("fit", help="fit a model to a table, and write it to a folder")
     fit.add_argument("table", type=Path, help="a CSV or Parquet file")
     fit.add_argument("--target", required=True, metavar="COL", help="the column to predict")
-    fit.add_argument("--out", required=True, type=Path, metavar="DIR", help="where to write")
+    fit.add_argument("--out", required=True, metavar="DIR", help="where to write")
     fit.add_argument("--overwrite", action="store_true", help="replace a model that is in DIR")
     fit.add_argument("--model", default="gaminet", choices=MODELS)
     fit.add_argument("--family", default="auto", help="the target's distribution (default: auto)")
@@ -48,17 +53,17 @@ def make_parser() -> argparse.ArgumentParser:
         "--tweedie-power", type=float, metavar="P", help="between 1 and 2 (default: 1.5)"
     )
     fit.add_argument("--exposure", metavar="COL", help="a column that multiplies the mean")
-    for option, form, meaning in [
-        ("--monotone", "COL=WAY", "increasing or decreasing"),
-        ("--curvature", "COL=WAY", "convex or concave"),
-        ("--special-values", "COL=CODES", "codes with an effect each, such as score=-7,-8"),
-        ("--class-weight", "LABEL=WEIGHT", "the weight of a class's rows"),
+    for option, read, form, meaning in [
+        ("--monotone", assignment, "COL=WAY", "increasing or decreasing"),
+        ("--curvature", assignment, "COL=WAY", "convex or concave"),
+        ("--special-values", optional_assignment, "[COL=]CODES", "such as score=-7,-8"),
+        ("--class-weight", optional_assignment, "LABEL=WEIGHT", "of a class's rows, or balanced"),
     ]:
         fit.add_argument(
             option,
             action="append",
             default=[],
-            type=assignment,
+            type=read,
             metavar=form,
             help=f"{meaning} (repeatable)",
         )
@@ -84,7 +89,7 @@ def make_parser() -> argparse.ArgumentParser:
     fit.add_argument("--quiet", action="store_true", help="print no progress")
 
     predict = commands.add_parser("predict", help="print a prediction for each row, as CSV")
-    predict.add_argument("folder", type=Path, metavar="DIR", help="what `kxnn fit` wrote")
+    predict.add_argument("folder", metavar="DIR", help="what `kxnn fit` wrote")
     predict.add_argument("table", type=Path, help="a CSV or Parquet file")
     predict.add_argument("--explain", action="store_true", help="add a column per term")
 
@@ -102,29 +107,17 @@ def make_parser() -> argparse.ArgumentParser:
     return parser
 
 
-@contextmanager
-def silenced_stderr() -> Iterator[None]:
-    """TensorFlow's native code writes its first lines before any setting can stop it."""
-    saved = os.dup(2)
-    with open(os.devnull, "w") as nowhere:
-        os.dup2(nowhere.fileno(), 2)
-    try:
-        yield
-    finally:
-        os.dup2(saved, 2)
-        os.close(saved)
-
-
 def main(argv: Sequence[str] | None = None) -> int:
     arguments = make_parser().parse_args(argv)
-    os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
     os.environ.update(KERAS_BACKEND="tensorflow", MPLBACKEND="agg")
     # Being terminated then clears away drafts and copies, as Ctrl-C does.
     signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
-    with silenced_stderr():
-        from kxnn import cli
+    for stream in (sys.stdout, sys.stderr):
+        if isinstance(stream, io.TextIOWrapper):
+            stream.reconfigure(encoding="utf-8")
+    logging.disable(logging.WARNING)
+    from kxnn import cli
 
-        cli.start_tensorflow()
     return cli.run(arguments)
 
 

@@ -1,13 +1,27 @@
 """Explainable neural networks for tables, in Keras."""
 
 import importlib
+import os
 from typing import Any
 
+# TensorFlow reads this as it loads. Without it, a machine with no GPU is told of a "CUDA error".
+os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
+
 from kxnn import callbacks, datasets, families, layers
-from kxnn.cancelling import CancellingTermsWarning
+from kxnn.alerts import (
+    CancellingTermsWarning,
+    ConstraintWarning,
+    LeakageWarning,
+    NoTermsWarning,
+    NotLearntWarning,
+    OutlierWarning,
+    OutOfRangeWarning,
+    PartialEffectWarning,
+    UnknownFamilyWarning,
+    UnseenValuesWarning,
+)
 from kxnn.models import EBM, NAM, XNN, AdditiveModel, ExNN, GAMINet, GAMNet, from_ebm
 from kxnn.surrogates import surrogate
-from kxnn.unseen import UnseenValuesWarning
 from kxnn.verification import VerificationError
 from kxnn_launcher import __version__
 
@@ -17,9 +31,17 @@ __all__ = [
     "XNN",
     "AdditiveModel",
     "CancellingTermsWarning",
+    "ConstraintWarning",
     "ExNN",
     "GAMINet",
     "GAMNet",
+    "LeakageWarning",
+    "NoTermsWarning",
+    "NotLearntWarning",
+    "OutOfRangeWarning",
+    "OutlierWarning",
+    "PartialEffectWarning",
+    "UnknownFamilyWarning",
     "UnseenValuesWarning",
     "VerificationError",
     "__version__",

@@ -11,11 +11,7 @@ EXCESS = 2.0
 """Terms cancel where their variances add up to this many times the variance of their sum."""
 
 
-class CancellingTermsWarning(UserWarning):
-    """The predictions are sound, but some terms cannot be read one at a time."""
-
-
-def cancelling_terms(scorer: Scorer, positions: Array) -> str | None:
+def cancelling_terms(scorer: Scorer, positions: Array, excess: float = EXCESS) -> str | None:
     """A sentence that names such terms, from the encoder's positions of some rows."""
     names, order = term_order(scorer)
     some = positions[:: -(-len(positions) // MOST_ROWS), scorer.columns]
@@ -23,7 +19,7 @@ def cancelling_terms(scorer: Scorer, positions: Array) -> str | None:
     values -= values.mean(axis=0)
     total = values.sum(axis=1, keepdims=True)
     variances = np.sum(values**2, axis=(0, 2))
-    if variances.sum() <= EXCESS * np.sum(total**2):
+    if variances.sum() <= excess * np.sum(total**2):
         return None
     undone = variances - np.sum(values * total, axis=(0, 2))
     worst = [names[term] for term in np.argsort(-undone)[:4] if undone[term] > undone.max() / 5]

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from kxnn.alerts import PartialEffectWarning, warn
 from kxnn.layers.terms import Term
 from kxnn.maths.axes import Array
 from kxnn.names import check_choice, unused
@@ -90,11 +91,25 @@ def find_term(scorer: Scorer, wanted: str | Sequence[str]) -> tuple[Term, bool]:
     if len(features) != 1:
         pairs = [name for name, term in named.items() if term.kind == "pair"]
         raise ValueError(f"The model has no term in {tuple(wanted)}. Its pairs are: {pairs}.")
+    if others := _terms_with(named, features[0]):
+        raise ValueError(
+            f"{schema.names[features[0]]!r} has no effect of its own, but the model uses it in "
+            f"{others}. Ask for those terms."
+        )
     return Term("main", features[0], features), False
+
+
+def _terms_with(named: Mapping[str, Term], feature: int) -> str:
+    own = [name for name, t in named.items() if feature in t.features and t.kind != "main"]
+    return ", ".join(map(repr, own))
 
 
 def effect_table(scorer: Scorer, wanted: str | Sequence[str]) -> pd.DataFrame:
     term, is_kept = find_term(scorer, wanted)
+    is_flat = term.kind == "main" and scorer.network.mains.skipped[term.slot]
+    if is_flat and (ridges := _terms_with(ranked_terms(scorer), term.slot)):
+        message = f"This is the effect of blanks and codes. The numbers act through {ridges}."
+        warn(PartialEffectWarning, message)
     sides = grid_values(scorer, term)
     cells = np.indices([len(side) for side in sides.values()]).reshape(len(sides), -1)
     table = pd.DataFrame(

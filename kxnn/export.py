@@ -5,7 +5,7 @@ import keyword
 import logging
 import os
 import re
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
 
 import numpy as np
@@ -13,8 +13,9 @@ import tensorflow as tf
 
 from kxnn.explain import term_order
 from kxnn.families import Tensor
-from kxnn.files import replacing
+from kxnn.files import Location, drafting, exists, inside
 from kxnn.maths.axes import Array
+from kxnn.schema.cells import level_number
 from kxnn.scoring import Scorer
 from kxnn.target import total_offset
 
@@ -22,14 +23,19 @@ MANIFEST, WARMUP = "assets.extra/kxnn.json", "assets.extra/tf_serving_warmup_req
 WARMUP_ROWS = 8
 
 
-def export_saved_model(scorer: Scorer, path: str | os.PathLike[str]) -> None:
-    """Write the SavedModel, in place of one that is there."""
-    path = Path(path)
-    is_free = not path.exists() or (path.is_dir() and not any(path.iterdir()))
-    if not is_free and not (path / "saved_model.pb").exists():
-        raise FileExistsError(f"{path} exists and is no SavedModel. Export to a new folder.")
+def check_export_folder(path: Location) -> None:
+    """Refuse a folder that holds anything, unless that includes an export of kxnn's."""
+    if exists(path) and not exists(inside(path, MANIFEST)):
+        name = os.fspath(path)
+        if not tf.io.gfile.isdir(name) or tf.io.gfile.listdir(name):
+            raise FileExistsError(f"{path} exists and is no export of kxnn's. Choose a new folder.")
+
+
+def export_saved_model(scorer: Scorer, path: Location) -> None:
+    """Write the SavedModel, in place of the files of an earlier one."""
+    check_export_folder(path)
     service = Service(scorer)
-    with replacing(path) as draft:
+    with drafting(path) as draft:
         # TensorFlow would announce the draft's path, which is gone a moment later.
         tf.get_logger().addFilter(quiet := lambda record: record.levelno > logging.INFO)
         try:
@@ -53,6 +59,8 @@ class Service:
         self.dtypes |= dict.fromkeys(self.shifts.values(), "float64")
         self.aliases = input_aliases(self.dtypes)
         self.terms, self.order = term_order(scorer)
+        numbers = (each for each in self.columns if each.kind != "levels" and not each.is_constant)
+        self.numeric = [each.name for each in numbers]
 
     def signatures(self) -> dict[str, Callable[..., dict[str, Tensor]]]:
         def traced(function: Callable[..., dict[str, Tensor]], dtypes: dict[str, str]) -> Callable:
@@ -61,46 +69,52 @@ class Service:
 
         typed = {self.aliases[name]: dtype for name, dtype in self.dtypes.items()}
         return {
-            "serving_default": traced(
-                lambda *x: {"prediction": self.explain(*x)["prediction"]}, typed
-            ),
+            "serving_default": traced(self.predict, typed),
             "explain": traced(self.explain, typed),
             "from_text": traced(self.from_text, dict.fromkeys(typed, "string")),
             "from_examples": traced(self.from_examples, {"examples": "string"}),
         }
 
-    def explain(self, *inputs: Tensor) -> dict[str, Tensor]:
-        scorer, cells = self.scorer, dict(zip(self.dtypes, inputs, strict=True))
-        shifts = {role: cells[name] for role, name in self.shifts.items()}
-        with tf.control_dependencies(self._checks(cells, shifts)):
-            values = tf.identity(scorer.encoder.stack(cells, scorer.columns))
-        outputs = scorer.outputs(values, shifts)
-        ordered = tf.gather(outputs["contributions"], self.order, axis=1)
-        squeeze = scorer.target.squeeze
-        return {"prediction": squeeze(outputs["mean"]), "contributions": squeeze(ordered)}
+    def predict(self, *inputs: Tensor) -> dict[str, Tensor]:
+        outputs = self.explain(*inputs)
+        return {name: outputs[name] for name in ("prediction", "unseen")}
 
-    def _checks(self, cells: dict[str, Tensor], shifts: dict[str, Tensor]) -> list[Tensor]:
-        checks = []
-        numeric = [c.name for c in self.columns if c.kind != "levels" and not c.is_constant]
-        if numeric:
-            infinite = tf.reduce_any(tf.math.is_inf([cells[name] for name in numeric]), axis=1)
-            message = ["These columns hold infinity:", tf.where(infinite, numeric, "")]
-            checks.append(_require(~tf.reduce_any(infinite), message, len(numeric)))
+    def explain(self, *inputs: Tensor) -> dict[str, Tensor]:
+        """A row that cannot be scored gets NaN, since an error would fail its whole batch."""
+        scorer, cells = self.scorer, dict(zip(self.dtypes, inputs, strict=True))
+        with tf.control_dependencies([_same_length(inputs)]):
+            values = tf.identity(scorer.encoder.stack(cells, scorer.columns))
+            shifts = {
+                role: tf.cast(tf.identity(cells[n]), "float64") for role, n in self.shifts.items()
+            }
+            invalid = self._invalid(cells, shifts, tf.shape(values)[0])
+        outputs, is_void = scorer.outputs(values, shifts), invalid > 0
+        ordered = tf.gather(outputs["contributions"], self.order, axis=1)
+        strange = outputs["unseen"] | outputs["far"]
+        squeeze, void = scorer.target.squeeze, np.float64(np.nan)
+        return {
+            "prediction": squeeze(tf.where(is_void[:, None], void, outputs["mean"])),
+            "contributions": squeeze(tf.where(is_void[:, None, None], void, ordered)),
+            "unseen": tf.maximum(tf.reduce_sum(tf.cast(strange, "int32"), axis=1), invalid),
+        }
+
+    def _invalid(self, cells: dict[str, Tensor], shifts: dict[str, Tensor], rows: Tensor) -> Tensor:
+        """Each row's count of infinities, and of exposures or offsets that mean nothing."""
+        numbers = [tf.cast(cells[name], "float64") for name in self.numeric]
+        counts = tf.zeros([rows], "int32")
+        if numbers:
+            counts += tf.reduce_sum(tf.cast(tf.math.is_inf(numbers), "int32"), axis=0)
         if shifts:
-            message = ["An exposure must be positive, and it and an offset finite."]
-            checks.append(_require(tf.reduce_all(tf.math.is_finite(total_offset(shifts))), message))
-        return checks
+            counts += tf.cast(~tf.math.is_finite(total_offset(shifts)[:, 0]), "int32")
+        return counts
 
     def from_text(self, *inputs: Tensor) -> dict[str, Tensor]:
         """Every input is a string, and "" is a blank: strict JSON has no NaN."""
-        as_they_are = {
-            each.name for each in self.columns if each.kind == "levels" or each.is_constant
-        }
-        parsed = (
-            text if name in as_they_are else _number(tf.strings.strip(text))
-            for name, text in zip(self.dtypes, inputs, strict=True)
+        cells, numeric = (
+            zip(self.dtypes, inputs, strict=True),
+            {*self.numeric, *self.shifts.values()},
         )
-        return self.explain(*parsed)
+        return self.explain(*(_number(text) if n in numeric else text for n, text in cells))
 
     def from_examples(self, examples: Tensor) -> dict[str, Tensor]:
         """A feature that an example lacks is a blank."""
@@ -113,7 +127,7 @@ class Service:
             for n, dtype in self.dtypes.items()
         }
         parsed = tf.io.parse_example(examples, features)
-        return self.explain(*(tf.cast(parsed[self.aliases[n]], d) for n, d in self.dtypes.items()))
+        return self.explain(*(parsed[self.aliases[name]] for name in self.dtypes))
 
     def manifest(self) -> dict[str, object]:
         target = self.scorer.target
@@ -140,7 +154,9 @@ class Service:
                     1:-1
                 ]
             else:
-                rows[column.name] = np.resize([*column.slots_by_number, np.nan], WARMUP_ROWS)
+                rows[column.name] = np.resize(
+                    [*map(level_number, column.levels), np.nan], WARMUP_ROWS
+                )
         return {self.aliases[name]: cells for name, cells in rows.items()}
 
 
@@ -163,13 +179,23 @@ def input_aliases(names: Iterable[str]) -> dict[str, str]:
     return {name: aliases[name] for name in cleaned}
 
 
-def _require(condition: Tensor, message: list[Tensor], shown: int = 1) -> Tensor:
+def _same_length(inputs: Sequence[Tensor]) -> Tensor:
+    lengths = tf.concat([tf.shape(each) for each in inputs], axis=0)
+    message = ["Each input needs one value per row, but their lengths differ:", lengths]
     # `tf.Assert` wraps this in a branch, which takes longer than the check.
-    return tf.raw_ops.Assert(condition=condition, data=message, summarize=shown)
+    return tf.raw_ops.Assert(
+        condition=tf.reduce_all(lengths == lengths[0]), data=message, summarize=len(inputs)
+    )
 
 
 def _number(text: Tensor) -> Tensor:
-    return tf.strings.to_number(tf.where(text == "", "nan", text), tf.float64)
+    """Text that is no number becomes infinity, which voids its row."""
+    text = tf.strings.strip(text)
+    is_number = tf.strings.regex_full_match(text, r"[+-]?(\d+\.?\d*|\.\d+)([eE][+-]?\d+)?")
+    is_blank = tf.strings.regex_full_match(text, "(?i:nan)?")
+    return tf.strings.to_number(
+        tf.where(is_number, text, tf.where(is_blank, "nan", "inf")), "float64"
+    )
 
 
 def _write_warmup(service: Service, path: Path) -> None:

@@ -19,6 +19,7 @@ __all__ = [
     "Family",
     "Gamma",
     "Gaussian",
+    "LogGaussian",
     "Multinomial",
     "NegativeBinomial",
     "Poisson",
@@ -44,6 +45,8 @@ class Family(ABC):
     keras_losses: ClassVar[tuple[str, ...]] = ()
     """Keras losses that are this family's own under another name."""
     has_classes: ClassVar[bool] = False
+    outlier_gap: ClassVar[float] = 8.0
+    """A target this many times as far out as all others is likely an error."""
     nats_per_loss: ClassVar[float] = 0.5
     """Turns `loss` into a negative log likelihood at dispersion 1."""
 
@@ -193,6 +196,7 @@ class LogLinkFamily(Family, ABC):
 
     link_name = "log"
     support = "0 or more"
+    outlier_gap = 40.0
 
     def link(self, mean: Array) -> Array:
         return np.log(mean)
@@ -224,7 +228,26 @@ class Poisson(LogLinkFamily):
         return mean
 
     def distribution(self, eta: Tensor, dispersion: Array) -> Any:
-        return _distributions().Poisson(log_rate=eta)
+        return _with_quantiles(_distributions().Poisson(log_rate=eta), "poisson", np.exp(eta))
+
+
+@register
+@dataclass(frozen=True)
+class LogGaussian(LogLinkFamily):
+    """Amounts with one variance whatever their mean. The loss is the squared error."""
+
+    name = "log_gaussian"
+    loss_name = "mean squared error"
+    keras_losses = Gaussian.keras_losses
+
+    def loss(self, y: Tensor, eta: Tensor) -> Tensor:
+        return (y - ops.exp(eta)) ** 2
+
+    def variance(self, mean: Array) -> Array:
+        return np.ones_like(mean)
+
+    def distribution(self, eta: Tensor, dispersion: Array) -> Any:
+        return _distributions().Normal(ops.exp(eta), np.sqrt(_known(dispersion)))
 
 
 @register
@@ -314,9 +337,10 @@ class NegativeBinomial(LogLinkFamily):
 
     def distribution(self, eta: Tensor, dispersion: Array) -> Any:
         size = np.float64(1 / self.alpha)
-        return _distributions().NegativeBinomial(
+        counts = _distributions().NegativeBinomial(
             size, logits=eta - np.log(size), require_integer_total_count=False
         )
+        return _with_quantiles(counts, "nbinom", size, size / (size + np.exp(eta)))
 
 
 def _distributions() -> Any:
@@ -324,6 +348,15 @@ def _distributions() -> Any:
     from tensorflow_probability import distributions
 
     return distributions
+
+
+def _with_quantiles(counts: Any, twin: str, *parameters: Any) -> Any:
+    """TensorFlow Probability has no quantiles of counts, so SciPy's twin lends its own."""
+    from scipy import stats
+
+    quantile = getattr(stats, twin)(*parameters).ppf
+    counts._quantile = lambda level: tf.constant(quantile(level).clip(0), counts.dtype)
+    return counts
 
 
 def _known(dispersion: Array) -> Array:
@@ -336,7 +369,16 @@ def _known(dispersion: Array) -> Array:
 
 _BY_NAME: dict[str, Any] = {
     each.name: each
-    for each in (Gaussian, Binomial, Multinomial, Poisson, Gamma, Tweedie, NegativeBinomial)
+    for each in (
+        Gaussian,
+        Binomial,
+        Multinomial,
+        Poisson,
+        Gamma,
+        Tweedie,
+        NegativeBinomial,
+        LogGaussian,
+    )
 }
 
 

@@ -1,6 +1,7 @@
 """Checks of the names and numbers that users type, and new names."""
 
 import difflib
+import sys
 from collections.abc import Container, Iterable
 
 
@@ -39,3 +40,9 @@ def unused(name: str, taken: Container[str]) -> str:
     while name in taken:
         name += "_"
     return name
+
+
+def printable(text: str) -> str:
+    """The text, with escapes for what standard output cannot encode."""
+    encoding = getattr(sys.stdout, "encoding", None) or "utf-8"
+    return text.encode(encoding, "backslashreplace").decode(encoding)

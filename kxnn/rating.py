@@ -12,7 +12,7 @@ from kxnn import explain
 from kxnn.layers.terms import Term
 from kxnn.maths.axes import Array, interpolation
 from kxnn.maths.banding import band_starts
-from kxnn.names import unused
+from kxnn.names import printable, unused
 from kxnn.scoring import Scorer
 
 BASE_POINTS, BASE_ODDS, DOUBLING_POINTS = 600, 50, 20
@@ -25,7 +25,7 @@ class RatingTables(Mapping[str, pd.DataFrame]):
 
     A number's band runs from `<column> from`, inclusive, to `<column> to`. A special code has the
     two equal. Under a log link `relativity` is exp(effect), and under a logit `points` add up to a
-    scorecard. A value that no row lists adds 0.
+    scorecard. A value that no row lists adds 0, unless there is a line "(other)".
     """
 
     tables: dict[str, pd.DataFrame]
@@ -40,7 +40,7 @@ class RatingTables(Mapping[str, pd.DataFrame]):
     """
 
     pooled: pd.DataFrame
-    """By column, the rare levels that the line "(other)" stands for."""
+    """The columns in which any level with no line takes "(other)", and how many it pooled."""
 
     def __getitem__(self, term: str) -> pd.DataFrame:
         return self.tables[term]
@@ -50,7 +50,7 @@ class RatingTables(Mapping[str, pd.DataFrame]):
 
     def __repr__(self) -> str:
         parts = {"base": self.base, **self.tables}.items()
-        return "\n\n".join(f"{name}\n{part.to_string()}" for name, part in parts)
+        return printable("\n\n".join(f"{name}\n{part.to_string()}" for name, part in parts))
 
     def __len__(self) -> int:
         return len(self.tables)
@@ -103,9 +103,8 @@ def rating_tables(
         base["points"] += BASE_POINTS - DOUBLING_POINTS * np.log2(BASE_ODDS)
     gap = pd.DataFrame.from_dict(gaps, "index", columns=["rms", "largest"]).rename_axis("term")
     columns = [scorer.encoder.schema.columns[each] for each in scorer.used]
-    pooled = pd.DataFrame(
-        [(c.name, level) for c in columns for level in c.pooled], columns=["column", "level"]
-    )
+    counts = [(each.name, each.pooled) for each in columns if each.pooled]
+    pooled = pd.DataFrame(counts, columns=["column", "count"])
     return RatingTables(tables, base, gap, _index_formulas(scorer), pooled)
 
 

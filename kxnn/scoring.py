@@ -2,12 +2,14 @@
 
 from collections.abc import Callable, Mapping
 from functools import partial
+from itertools import product
 
 import numpy as np
 import pandas as pd
 import tensorflow as tf
 from keras import ops
 
+from kxnn.alerts import OutOfRangeWarning, UnseenValuesWarning
 from kxnn.families import Tensor
 from kxnn.layers import FeatureEncoder
 from kxnn.layers.chunked import ChunkRunner
@@ -15,6 +17,8 @@ from kxnn.layers.network import AdditiveNetwork
 from kxnn.maths.axes import Array
 from kxnn.target import Target, total_offset
 from kxnn.unseen import one_warning
+
+MARKS = {UnseenValuesWarning: 1, OutOfRangeWarning: 2}
 
 
 class Scorer:
@@ -59,6 +63,7 @@ class Scorer:
         eta = ops.sum(contributions, axis=1) + self.intercept + total_offset(shifts)
         return {
             "unseen": positions[:, : len(self.used)] < 0,
+            "far": self.encoder.is_far(values, positions, self.columns)[:, : len(self.used)],
             "contributions": contributions,
             "eta": eta,
             "mean": self.target.family.mean(eta),
@@ -87,21 +92,22 @@ class Scorer:
         # Pruned columns are read too, so that bad input is an error whatever was kept.
         read, marks = schema.read(frame), []
 
-        def keep_chunk(rows: slice, result: Array, unseen: Array) -> None:
+        def keep_chunk(rows: slice, result: Array, strange: Array) -> None:
             keep(rows, result)
-            if np.count_nonzero(unseen):
-                marks.append(unseen)
+            if np.count_nonzero(strange):
+                marks.append(strange)
 
         vectors = [*(read[column] for column in self.columns), *shifts.values()]
         self._runners[key].run(vectors, len(frame), self._width, keep_chunk)
         with one_warning() as tally:
             tally.rows += len(frame)
-            for unseen in marks:
-                tally.add(unseen, [schema.names[column] for column in self.used])
+            for strange, (kind, bit) in product(marks, MARKS.items()):
+                tally.add(kind, strange == bit, [schema.names[column] for column in self.used])
 
     def _compute(self, output: str, *arguments: Tensor) -> tuple[Tensor, Tensor]:
         *roles, values = arguments
         count = len(self.columns)
         shifts = {role: values[:, count + index] for index, role in enumerate(roles)}
         outputs = self.outputs(values[:, :count], shifts)
-        return outputs[output], outputs["unseen"]
+        marks = ops.cast(outputs["unseen"], "int8") + 2 * ops.cast(outputs["far"], "int8")
+        return outputs[output], marks

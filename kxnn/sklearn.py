@@ -4,7 +4,9 @@ from collections.abc import Mapping, Sequence
 from typing import Any, Self
 
 import numpy as np
+import pandas as pd
 from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin
+from sklearn.metrics import r2_score
 from sklearn.utils import Tags, assert_all_finite, check_random_state, column_or_1d
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_is_fitted, validate_data
@@ -12,9 +14,12 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 from kxnn.maths.axes import Array
 from kxnn.models import MODELS
 from kxnn.names import check_choice
-from kxnn.schema.frames import is_unnamed
+from kxnn.schema.frames import as_frame, is_unnamed
+from kxnn.training.features import copies_of
 
 __all__ = ["Classifier", "Regressor"]
+
+ROUTED = {"exposure": True, "offset": True}
 
 
 class _Estimator(BaseEstimator):
@@ -55,7 +60,7 @@ class _Estimator(BaseEstimator):
         tags.input_tags.allow_nan = tags.input_tags.string = tags.input_tags.categorical = True
         return tags
 
-    def _fit(self, x: Any, y: Array, family: Any, **per_row: Any) -> Self:
+    def _fit(self, x: Any, y: Any, family: Any, **per_row: Any) -> Self:
         check_choice("model", self.model, MODELS)
         seed = self.random_state
         shared = ("categorical", "special_values", "monotone", "curvature", "init")
@@ -81,36 +86,80 @@ class Regressor(RegressorMixin, _Estimator):
     """Predicts a number with any model of the zoo."""
 
     __doc__ += f"\n\n{_Estimator.__doc__}"
+    # With metadata routing on, a search or a pipeline passes these on without being asked.
+    __metadata_request__fit = __metadata_request__predict = __metadata_request__score = ROUTED
 
     def fit(
         self, X: Any, y: Any, sample_weight: Any = None, exposure: Any = None, offset: Any = None
     ) -> Self:
         per_row = {"sample_weight": sample_weight, "exposure": exposure, "offset": offset}
-        return self._fit(X, _labels(y), self.family or "gaussian", **per_row)
+        return self._fit(X, _like(y, _labels(y)), self.family or "gaussian", **per_row)
 
     def predict(self, X: Any, exposure: Any = None, offset: Any = None) -> Array:
         return self._means(X, exposure=exposure, offset=offset)
+
+    def score(
+        self, X: Any, y: Any, sample_weight: Any = None, exposure: Any = None, offset: Any = None
+    ) -> float:
+        """R² of the predicted means."""
+        weights = X[sample_weight] if isinstance(sample_weight, str) else sample_weight
+        return r2_score(y, self.predict(X, exposure, offset), sample_weight=weights)
 
 
 class Classifier(ClassifierMixin, _Estimator):
     """Predicts one of two or more classes with any model of the zoo."""
 
+    class_weight: Any
+
     __doc__ += f"\n\n{_Estimator.__doc__}"
 
+    def __init__(
+        self,
+        model: str = "gaminet",
+        *,
+        family: Any = None,
+        categorical: Sequence[str] = (),
+        special_values: Any = None,
+        monotone: Mapping[str, str] | None = None,
+        curvature: Mapping[str, str] | None = None,
+        init: str = "newton",
+        options: Mapping[str, Any] | None = None,
+        epochs: int | None = None,
+        batch_size: int | None = None,
+        random_state: Any = 0,
+        class_weight: Any = None,
+    ) -> None:
+        # scikit-learn reads the arguments from this signature, so it repeats the base's.
+        given = dict(locals())
+        for name in self._get_param_names():
+            setattr(self, name, given[name])
+
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
-        y = _labels(y)
+        given, y = y, _labels(y)
         check_classification_targets(y)
         classes, numbers = np.unique(y, return_inverse=True)
         if self.family is not None:
             raise ValueError("A Classifier's family follows from its classes. Leave family=None.")
+        if not is_unnamed(X):  # The model sees the classes' numbers, which no such column holds.
+            frame = as_frame(X)
+            copies = copies_of(pd.Series(y), frame)
+            X = frame.assign(**dict.fromkeys(copies, numbers)) if copies else X
         self._fit(
             X,
-            numbers,
+            _like(given, numbers),
             "multinomial" if len(classes) > 2 else "binomial",
             sample_weight=sample_weight,
+            class_weight=self._class_weight(classes),
         )
         self.classes_ = classes
         return self
+
+    def _class_weight(self, classes: Array) -> Any:
+        if not isinstance(self.class_weight, Mapping):
+            return self.class_weight
+        for label in self.class_weight:
+            check_choice("class in class_weight", label, classes.tolist())
+        return {classes.tolist().index(label): w for label, w in self.class_weight.items()}
 
     def predict_proba(self, X: Any) -> Array:
         means = self._means(X)
@@ -131,3 +180,12 @@ def _labels(y: Any) -> Array:
     y = column_or_1d(y, warn=True)
     assert_all_finite(y, input_name="y")
     return y
+
+
+def _like(given: Any, values: Array) -> pd.Series:
+    """The labels under the target's own name, by which the model knows its column."""
+    names = getattr(given, "columns", [getattr(given, "name", None)])
+    is_indexed = isinstance(given, pd.Series | pd.DataFrame)
+    # Labels that no table has are matched by position.
+    labels = given.index if is_indexed else np.full(len(values), np.nan)
+    return pd.Series(values, labels, name=names[0] or None)

@@ -46,7 +46,7 @@ def _values(column: Column) -> str:
         return "one value, or an ID" if column.kind == "levels" else "one value"
     if column.kind == "levels":
         more = ", ..." * (len(column.levels) > LEVELS_SHOWN)
-        pooled = f"; {len(column.pooled)} rare ones pooled" * bool(column.pooled)
+        pooled = f"; {column.pooled} rare ones pooled" * bool(column.pooled)
         return f"{len(column.levels)}: {', '.join(column.levels[:LEVELS_SHOWN])}{more}{pooled}"
     knots = column.slot_values()[: len(column.knots)]
     ends = [

@@ -13,11 +13,11 @@ from kxnn import families
 from kxnn.families import Family, Tensor
 from kxnn.maths.axes import Array
 from kxnn.names import check_choice, suggestion, unused
-from kxnn.schema import as_frame, as_vector
+from kxnn.schema import as_vector
 from kxnn.schema import cells as read
-from kxnn.schema.frames import check_unique
+from kxnn.schema.frames import as_columns
 
-THE_TARGET = "the target"
+THE_TARGET, UNNAMED = "the target", "target"
 MAX_OUTPUTS = 100
 """The most classes, or tasks."""
 
@@ -39,6 +39,18 @@ class Target:
     """Which of "exposure" and "offset" the fit had, each with its column if one was named."""
     tasks: tuple["Target", ...] = ()
     """The single targets of a multitask model."""
+    has_text_labels: bool = False
+
+    @property
+    def labels(self) -> list[Any]:
+        """The classes as the target held them: text, booleans or numbers."""
+        texts = list(self.classes)
+        values = [read.level_number(text) for text in texts]
+        if self.has_text_labels or np.isnan(values).any():
+            return texts
+        if set(texts) == {"False", "True"}:
+            return list(map(bool, values))
+        return [int(text) if text.lstrip("-").isdigit() else float(text) for text in texts]
 
     @property
     def output_names(self) -> list[str]:
@@ -86,7 +98,7 @@ class Target:
         """The target as (rows, outputs) float64, in standard units. A task's blanks are NaN."""
         if not self.tasks:
             return self._read_one(y, frame)
-        table = as_labels(y, frame)
+        table = as_columns(y, THE_TARGET, frame)
         values = np.full((len(frame), self.outputs), np.nan)
         for output, task in enumerate(self.tasks):
             check_choice("task", task.name, getattr(table, "columns", ()))
@@ -135,10 +147,19 @@ class Target:
                 return index
         raise ValueError(f"The target has no class {text!r}. {suggestion(text, self.classes)}")
 
-    def class_weights(self, y: Array, class_weight: Mapping[Any, float]) -> Array:
-        """Each row's weight by class. Keys are labels or, for text labels, Keras's indices."""
+    def balanced_weights(self, y: Array, weights: Array) -> dict[str, float]:
+        """The class weights under which all classes weigh the same."""
+        self._require_classes()
+        totals = np.bincount(self.class_numbers(y), weights, len(self.classes))
+        return {n: totals.mean() / (t or 1.0) for n, t in zip(self.classes, totals, strict=True)}
+
+    def _require_classes(self) -> None:
         if not self.classes:
             raise ValueError("class_weight needs a target of classes. Use sample_weight instead.")
+
+    def class_weights(self, y: Array, class_weight: Mapping[Any, float]) -> Array:
+        """Each row's weight by class. Keys are labels or, for text labels, Keras's indices."""
+        self._require_classes()
         by_class = np.ones(len(self.classes))
         are_words = np.isnan([read.level_number(name) for name in self.classes]).all()
         for label, weight in class_weight.items():
@@ -156,7 +177,9 @@ class Target:
             if values is None and role in fitted:
                 raise ValueError(
                     f"The model was fitted with an {role}. Pass {role}= here too. For "
-                    f"validation_data, give fit the name of a column as its {role}."
+                    f"validation_data or a scikit-learn scorer, give fit the name of a column as "
+                    f"its {role}. A search passes an array on to `score` under "
+                    "sklearn.set_config(enable_metadata_routing=True)."
                 )
             if values is not None:
                 vectors[role] = _read_vector(values, role, frame)
@@ -190,10 +213,10 @@ class Target:
         cls, y: Any, frame: pd.DataFrame, weights: Array, family: Family | None, positive_class: Any
     ) -> "Target":
         """Find the family if none is given, and the classes or the scale."""
-        cells = as_labels(y, frame)
+        cells = as_columns(y, THE_TARGET, frame)
         if isinstance(cells, pd.DataFrame):
             return cls._learn_tasks(cells, weights, family, positive_class)
-        name = "target" if cells.name is None else str(cells.name)
+        name = UNNAMED if cells.name is None else str(cells.name)
         is_numeric = read.kind_of(cells, THE_TARGET) != "levels"
         if is_numeric:
             cells = pd.Series(read.read_numbers(cells, "number", THE_TARGET))
@@ -204,7 +227,7 @@ class Target:
             family = families.get(
                 "multinomial" if is_many else "binomial" if has_classes else "gaussian"
             )
-        target = cls(name, family)
+        target = cls(name, family, has_text_labels=not is_numeric and not read.holds_numbers(cells))
         are_shares = is_numeric and cells.between(0, 1).all() and not cells.isin([0, 1]).all()
         if family.has_classes and not (are_shares and family.name == "binomial"):
             return target._with_classes(cells, positive_class)
@@ -271,18 +294,6 @@ class Target:
         if positive_class is not None and target.class_index(positive_class) == 0:
             target = replace(self, classes=tuple(classes[::-1]))
         return target
-
-
-def as_labels(y: Any, frame: pd.DataFrame) -> pd.Series | pd.DataFrame:
-    """The target, or with several tasks a column for each, on the frame's index."""
-    is_table = isinstance(y, Mapping) or len(getattr(y, "shape", ())) == 2
-    if not is_table or (table := as_frame(y)).shape[1] == 1:
-        return as_vector(table if is_table and hasattr(y, "keys") else y, THE_TARGET, frame)
-    check_unique(table, table.columns)
-    keep = (lambda cells: cells) if isinstance(y, pd.DataFrame) else (lambda cells: cells.array)
-    return pd.DataFrame(
-        {name: as_vector(keep(cells), THE_TARGET, frame) for name, cells in table.items()}
-    )
 
 
 def total_offset(shifts: Mapping[str, Tensor]) -> Tensor:

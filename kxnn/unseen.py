@@ -1,45 +1,38 @@
-"""One warning for all the rows of a call that hold a value which training never saw."""
+"""One warning for all the rows of a call that hold a value unlike those of training."""
 
-import warnings
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from contextvars import ContextVar
-from inspect import currentframe
-from itertools import takewhile
-from pathlib import Path
-from traceback import walk_stack
 
+from kxnn.alerts import OutOfRangeWarning, UnseenValuesWarning, warn
 from kxnn.maths.axes import Array
 
-
-class UnseenValuesWarning(UserWarning):
-    """Some rows hold a level or a blank that training never saw."""
+MESSAGES = {
+    UnseenValuesWarning: "a level, a code or a blank that training never saw, in {}. Those terms "
+    "contribute their average, 0. Check the spelling, or fit a new model on rows that have them.",
+    OutOfRangeWarning: "a number far outside the training range, in {}. Those curves keep their "
+    "end value. Check the column's unit, or fit a new model on rows that cover the range.",
+}
 
 
 class Tally:
-    """Counts the scored rows, and those with an unseen value."""
+    """Counts the scored rows, and by kind of warning those with a strange value."""
 
     def __init__(self) -> None:
-        self.rows = self.unseen_rows = 0
-        self.by_column: Counter[str] = Counter()
+        self.rows, self.marked_rows = 0, Counter[type[Warning]]()
+        self.by_column: defaultdict[type[Warning], Counter[str]] = defaultdict(Counter)
 
-    def add(self, unseen: Array, columns: Sequence[str]) -> None:
+    def add(self, kind: type[Warning], marks: Array, columns: Sequence[str]) -> None:
         """Count the marks in a (rows, columns) matrix."""
-        self.unseen_rows += int(unseen.any(axis=1).sum())
-        self.by_column.update(dict(zip(columns, unseen.sum(axis=0).tolist(), strict=True)))
+        self.marked_rows[kind] += int(marks.any(axis=1).sum())
+        self.by_column[kind].update(dict(zip(columns, marks.sum(axis=0).tolist(), strict=True)))
 
     def warn(self) -> None:
-        found = ", ".join(f"{name!r} ({count})" for name, count in (+self.by_column).items())
-        inside = (Path(__file__).parent, Path(contextmanager.__code__.co_filename))
-        files = (Path(frame.f_code.co_filename) for frame, _ in walk_stack(currentframe()))
-        depth = sum(1 for _ in takewhile(lambda f: any(map(f.is_relative_to, inside)), files))
-        warnings.warn(
-            f"{self.unseen_rows} of {self.rows} rows hold a level or a blank that training never "
-            f"saw, in {found}. Those terms contribute their average, 0.",
-            UnseenValuesWarning,
-            stacklevel=depth + 1,
-        )
+        for kind, message in MESSAGES.items():
+            if rows := self.marked_rows[kind]:
+                found = ", ".join(f"{name!r} ({n})" for name, n in (+self.by_column[kind]).items())
+                warn(kind, f"{rows} of {self.rows} rows hold {message.format(found)}")
 
 
 _open: ContextVar[Tally | None] = ContextVar("tally", default=None)
@@ -54,7 +47,7 @@ def one_warning() -> Iterator[Tally]:
         yield tally
     finally:
         _open.reset(token)
-    if tally.unseen_rows and _open.get() is None:
+    if tally.marked_rows and _open.get() is None:
         tally.warn()
 
 

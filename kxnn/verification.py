@@ -1,6 +1,6 @@
 """Proofs of a model's constraints, from its fitted tables."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -9,6 +9,8 @@ import numpy as np
 from kxnn.explain import ranked_terms
 from kxnn.layers.terms import Term
 from kxnn.maths.axes import Array
+from kxnn.maths.shapes import cost_key
+from kxnn.names import printable
 from kxnn.scoring import Scorer
 
 TOLERANCE = 1e-5
@@ -25,6 +27,8 @@ class Check(NamedTuple):
     violation: float
     """The worst case, relative to the size of the tables. It is 0 where there is none."""
     holds: bool
+    cost: float | None = None
+    """The share that a constraint adds to the training loss."""
 
 
 @dataclass(frozen=True)
@@ -37,17 +41,20 @@ class Verification:
         return all(check.holds for check in self.checks)
 
     def __repr__(self) -> str:
-        return "\n".join(
+        lines = (
             f"{'holds' if check.holds else 'FAILS'}: {check.claim} (worst {check.violation:.1e})"
+            + ("" if check.cost is None else f", and costs {check.cost:.2%} of training loss")
             for check in self.checks
         )
+        text = "\n".join(lines)
+        return printable(text if printable("η") == "η" else text.replace("η", "eta"))
 
 
-def verify(scorer: Scorer) -> Verification:
-    return Verification(tuple(_checks(scorer)))
+def verify(scorer: Scorer, costs: Mapping[str, float]) -> Verification:
+    return Verification(tuple(_checks(scorer, costs)))
 
 
-def _checks(scorer: Scorer) -> Iterator[Check]:
+def _checks(scorer: Scorer, costs: Mapping[str, float]) -> Iterator[Check]:
     network, columns = scorer.network, scorer.encoder.schema.names
     tables = network.read()
     broken = sum(not np.isfinite(each).all() for each in (*tables.values(), scorer.intercept))
@@ -60,7 +67,7 @@ def _checks(scorer: Scorer) -> Iterator[Check]:
             if subject in names
             else f"η is {shape} in {columns[subject]}"
         )
-        yield Check(claim, violation, violation <= TOLERANCE)
+        yield Check(claim, violation, violation <= TOLERANCE, costs.get(cost_key(subject, shape)))
     # The layers mend any weights. A finished fit needs no mending, so needing it shows tampering.
     if network.guarantees and network.is_finished:
         violation = max(_violations(scorer, network.read(mended=False)).values())

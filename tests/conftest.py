@@ -3,6 +3,7 @@ import functools
 import numpy as np
 import pandas as pd
 import pytest
+import tensorflow as tf
 
 import kxnn_launcher
 from kxnn import cli
@@ -78,8 +79,6 @@ def model(request, name):
 
 def serve(function, frame, manifest=None):
     """Call a SavedModel signature on a frame, as a client would."""
-    import tensorflow as tf
-
     inputs = {}
     specs = function.structured_input_signature[1]
     for each in manifest or [{"column": n, "input": n, "dtype": s.dtype} for n, s in specs.items()]:
@@ -89,3 +88,17 @@ def serve(function, frame, manifest=None):
         else:
             inputs[alias] = tf.constant(cells.to_numpy(float))
     return {key: value.numpy() for key, value in function(**inputs).items()}
+
+
+def as_examples(frame):
+    """Each row as a serialized tf.Example."""
+    examples = []
+    for row in frame.to_dict("records"):
+        example = tf.train.Example()
+        for name, value in row.items():
+            if isinstance(value, str):
+                example.features.feature[name].bytes_list.value.append(value.encode())
+            elif pd.notna(value):
+                example.features.feature[name].float_list.value.append(value)
+        examples.append(example.SerializeToString())
+    return tf.constant(examples)

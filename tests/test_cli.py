@@ -1,13 +1,16 @@
 """`kxnn fit` and `kxnn predict`."""
 
 import io
+import os
+import re
 import subprocess
 import sys
+import tempfile
 
 import keras
 import pandas as pd
 import pytest
-from conftest import command, make_houses
+from conftest import command, fit, make_houses
 from numpy.testing import assert_allclose
 
 import kxnn_launcher
@@ -177,6 +180,7 @@ def test_weights_exposure_and_offset(name, table, tmp_path, capsys):
     assert_allclose(means[1], 2 * means[0])
 
 
+@pytest.mark.filterwarnings("ignore::kxnn.OutOfRangeWarning")
 def test_shapes_codes_and_classes(table, tmp_path, capsys):
     table.to_csv(tmp_path / "t.csv", index=False)
     words = [
@@ -198,3 +202,45 @@ def test_shapes_codes_and_classes(table, tmp_path, capsys):
     result = output(capsys)
     assert result.columns[:2].tolist() == ["prediction", "P(district = 007)"]
     assert len(result) == len(table)
+
+
+def test_folders_named_like_partitions_add_no_column(
+    table, folder, expected, tmp_path, monkeypatch, capsys
+):
+    (place := tmp_path / "year=2024").mkdir()
+    monkeypatch.setattr(tempfile, "tempdir", str(place))
+    table.to_parquet(place / "t.parquet")
+    for path in (place / "t.parquet", folder / "t.csv"):
+        words = ["--target", "Price", "--out", tmp_path / "m", "--overwrite", "--model", "gamnet"]
+        assert command("fit", path, *words) == 0
+        assert "year" not in capsys.readouterr().out.replace(str(tmp_path), "")
+
+
+def test_a_missing_column_and_lines_of_separators(table, folder, expected, tmp_path, capsys):
+    table.drop(columns="district").to_csv(tmp_path / "t.csv", index=False)
+    assert command("predict", folder / "m", tmp_path / "t.csv") == 1
+    assert re.search("The model needs.*'district'", capsys.readouterr().err)
+    lines, empty = table.to_csv(index=False).splitlines(), ", " * (table.shape[1] - 1)
+    (tmp_path / "t.csv").write_text(
+        "\n".join([*lines[:9], empty, *lines[9:], empty, empty]), "utf-8"
+    )
+    assert command("predict", folder / "m", tmp_path / "t.csv") == 0
+    assert_allclose(output(capsys).prediction, expected)
+
+
+def test_output_is_utf8_whatever_the_console(table, tmp_path, monkeypatch):
+    table = table[["area"]].assign(city=pd.qcut(table.Price, 3, labels=["Łódź", "Ustí", "Győr"]))
+    model = fit(MODELS["gamnet"](), table, "city")
+    model.save(tmp_path / "model.keras")
+    table.to_csv(tmp_path / "t.csv", index=False)
+    words = [sys.executable, "-m", "kxnn_launcher", "predict", tmp_path, tmp_path / "t.csv"]
+    done = subprocess.run(
+        words, capture_output=True, check=True, env=os.environ | {"PYTHONIOENCODING": "cp1252"}
+    )
+    assert "Łódź" in done.stdout.decode()
+
+    bound = fit(MODELS["gamnet"](monotone={"ł": 1}), {"ł": table.area}, table.city.cat.codes == 2)
+    monkeypatch.setattr(sys, "stdout", console := io.TextIOWrapper(io.BytesIO(), "cp1252"))
+    model.summary()
+    print(bound.verify(), bound.rating_tables(), flush=True)
+    assert b"eta is increasing" in console.buffer.getvalue()

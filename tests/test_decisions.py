@@ -95,7 +95,7 @@ def test_relativities_and_dates(houses, prices):
     assert table["age from"].dropna().between(houses.age.min(), houses.age.max()).all()
 
 
-def test_close_cuts_get_distinct_labels_and_rare_levels_are_listed():
+def test_close_cuts_get_distinct_labels_and_rare_levels_are_counted():
     rng = np.random.default_rng(0)
     x = pd.DataFrame(
         {"lat": rng.uniform(40.70, 40.72, 900), "code": rng.zipf(1.3, 900).astype(str)}
@@ -104,4 +104,5 @@ def test_close_cuts_get_distinct_labels_and_rare_levels_are_listed():
         kxnn.GAMNet(), x, 500 * x.lat + (x.code == "1") + rng.normal(0, 0.2, 900)
     ).rating_tables()
     assert rating["lat"].lat.is_unique
-    assert {*rating["code"].code, *rating.pooled.level} == {*x.code, "(other)"}
+    assert rating.pooled.column.tolist() == ["code"]
+    assert len(rating["code"]) - 1 + rating.pooled["count"].item() == x.code.nunique()

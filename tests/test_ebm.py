@@ -6,8 +6,13 @@ import pandas as pd
 import pytest
 import tensorflow as tf
 from conftest import fit, serve
-from interpret.glassbox import ExplainableBoostingClassifier, ExplainableBoostingRegressor
+from interpret.glassbox import (
+    ExplainableBoostingClassifier,
+    ExplainableBoostingRegressor,
+    merge_ebms,
+)
 from numpy.testing import assert_allclose
+from sklearn.metrics import mean_poisson_deviance, mean_squared_error
 
 import kxnn
 
@@ -66,3 +71,35 @@ def test_fits_through_interpret(houses, prices, sold):
 def test_needs_a_fitted_ebm():
     with pytest.raises(TypeError, match="fitted"):
         kxnn.from_ebm(ExplainableBoostingRegressor())
+
+
+@pytest.mark.parametrize(
+    "case", ["merged", "excluded", "rmse_log", "Poisson_Deviance", "monotonized"]
+)
+def test_ebms_as_users_have_them(case, houses, prices):
+    houses, y = houses.astype({"district": object}), np.abs(prices) / 100
+    options = QUICK | {"interactions": 0, "exclude": ["district"] * (case == "excluded")}
+    booster = ExplainableBoostingRegressor(
+        objective=case if "_" in case else "rmse", **options
+    ).fit(houses, y)
+    if case == "merged":
+        booster = merge_ebms(
+            [booster, ExplainableBoostingRegressor(**QUICK).fit(houses[:400], y[:400])]
+        )
+    if case == "monotonized":
+        booster.monotonize("income", passthrough=0.5)
+    model, expected = kxnn.from_ebm(booster), booster.predict(houses)
+    assert_allclose(model.predict(houses), expected, rtol=1e-6)
+    loss = mean_poisson_deviance if case == "Poisson_Deviance" else mean_squared_error
+    assert model.evaluate(houses, y) == pytest.approx(loss(y, expected), 1e-5)
+
+
+def test_a_merged_ebm_with_a_log_link_asks_for_its_family(houses, prices):
+    houses, options = (
+        houses[["area", "age"]],
+        QUICK | {"interactions": 0, "objective": "gamma_deviance"},
+    )
+    merged = merge_ebms([ExplainableBoostingRegressor(**options).fit(houses, np.abs(prices))] * 2)
+    with pytest.warns(kxnn.UnknownFamilyWarning, match="family="):
+        assert_allclose(kxnn.from_ebm(merged).predict(houses), merged.predict(houses), rtol=1e-6)
+    assert kxnn.from_ebm(merged, "gamma").target.family.name == "gamma"

@@ -197,3 +197,50 @@ def test_multinomial_agrees_with_the_glm(grades):
 def test_too_many_classes():
     with pytest.raises(ValueError, match="200 classes"):
         fit(kxnn.GAMNet(), np.zeros((200, 1)), [f"c{i}" for i in range(200)])
+
+
+@pytest.mark.parametrize("family", ["poisson", "gamma", "tweedie", "negative_binomial"])
+def test_means_far_apart_under_a_log_link(family, name):
+    rng = np.random.default_rng(0)
+    group, x = np.repeat(list("abc"), 100), rng.uniform(size=(1500, 1))
+    y = rng.poisson(np.repeat([1.5, 20, 20_000], 100)) + 0.5
+    model = fit(MODELS[name](family=family), {"group": group}, y)
+    assert_allclose(model.predict({"group": list("abc")}), y.reshape(3, -1).mean(1), rtol=0.02)
+    mean = np.exp(12 * x[:, 0])
+    y = rng.gamma(20, mean / 20) if family == "gamma" else rng.poisson(mean)
+    assert np.std(np.log(fit(MODELS[name](family=family), x, y).predict(x) / mean)) < 0.04
+
+
+@pytest.mark.parametrize("family", ["poisson", "negative_binomial"])
+def test_quantiles_of_counts(family):
+    x, y = linear(family)
+    distribution = fit(kxnn.GAMNet(family=family), x, y).predict_distribution(x)
+    upper = distribution.quantile(0.9)
+    assert np.all(distribution.cdf(upper) >= 0.9)
+    assert np.all(distribution.cdf(upper - 1) < 0.9)
+
+
+@pytest.mark.parametrize("labels", [[3, 5, 10], ["1", "2", "b"], ["1", "2"], [False, True]])
+def test_classes_give_the_order_of_the_outputs(labels, houses, prices):
+    y = np.array(labels, object)[pd.qcut(prices, len(labels), labels=False)]
+    model = fit(kxnn.GAMNet(family="multinomial"), houses, y)
+    assert list(map(repr, model.classes)) == list(map(repr, labels))
+    likelihoods = model.predict_distribution(houses).log_prob([model.classes.index(v) for v in y])
+    assert -np.mean(likelihoods) == pytest.approx(model.evaluate(houses, y), 1e-5)
+
+
+def test_arguments_with_an_obvious_meaning(houses, prices, sold):
+    def same(first, second, **shifts):
+        assert_allclose(first.predict(houses, **shifts), second.predict(houses, **shifts), 1e-5)
+
+    shares = {label: 1 / np.mean(sold == label) for label in set(sold)}
+    same(*(fit(kxnn.GAMNet(), houses, sold, class_weight=each) for each in ("balanced", shares)))
+    houses.loc[:99, "age"], houses.loc[50:149, "area"] = -7, -8
+    by_column = {"age": [-7], "area": [-8]}
+    same(*(fit(kxnn.GAMNet(special_values=each), houses, prices) for each in ([-7, -8], by_column)))
+    counts, exposures = np.abs(prices) // 100, (2.0, np.full(len(prices), 2))
+    same(
+        *(fit(kxnn.GAMNet(family="poisson"), houses, counts, exposure=e) for e in exposures),
+        exposure=1.0,
+    )
+    assert [kxnn.GAMINet(heredity=each).heredity for each in (True, False)] == ["weak", "none"]

@@ -9,7 +9,7 @@ import polars as pl
 import pyarrow as pa
 import pytest
 import tensorflow as tf
-from conftest import fit, fitted, serve
+from conftest import as_examples, fit, fitted, serve
 from numpy.testing import assert_allclose, assert_array_equal
 
 import kxnn
@@ -97,19 +97,21 @@ def test_blanks_have_their_own_effect(name):
 
 def test_outside_the_range_is_the_end_value(name, houses):
     model = fitted(name)
-    assert_allclose(
-        model.predict(houses.assign(area=1e300)),
-        model.predict(houses.assign(area=houses.area.max())),
-    )
+    with pytest.warns(kxnn.OutOfRangeWarning):
+        far = model.predict(houses.assign(area=1e300))
+    assert_allclose(far, model.predict(houses.assign(area=houses.area.max())))
 
 
 def test_special_codes_are_off_the_curve(name, houses, prices):
     houses.loc[:99, "age"], houses.loc[100:199, "age"] = -7, -8
-    prices = prices + 400 * (houses.age == -7) - 400 * (houses.age == -8)
+    prices = prices + 400 * (houses.age == -7).to_numpy() - 400 * (houses.age == -8).to_numpy()
     model = fit(MODELS[name](special_values={"age": [-7, -8, -9]}), houses, prices)
     effect = model.effect("age").set_index("age").effect
     assert effect[-7] - effect[-8] == pytest.approx(800, abs=40)
     assert min(model.encoder.schema.columns[1].knots) == 0
+    assert -9 not in effect
+    with pytest.warns(kxnn.UnseenValuesWarning, match="'age'"):
+        assert not model.explain(houses.assign(age=-9)).age.any()
 
 
 def test_constant_blank_and_id_columns_contribute_nothing(name, houses, prices, tmp_path):
@@ -154,8 +156,83 @@ def test_dates_and_time_spans(houses, prices):
     assert_array_equal(
         model.predict(houses.assign(age=age.astype(str))), model.predict(houses.assign(age=age))
     )
+
+
+@pytest.mark.parametrize(
+    "form",
+    [
+        "%d %b %Y",
+        "%Y/%m/%d",
+        "%d/%m/%Y",
+        "%m/%d/%Y %I:%M %p",
+        "%B %d, %Y",
+        "%d-%b-%y",
+        "%d.%m.%Y %H:%M",
+    ],
+)
+def test_dates_that_read_one_way(form, houses, prices):
+    days = pd.Timestamp("2020-01-01") + pd.to_timedelta(houses.age, unit="D")
+    written = houses.assign(age=days.dt.strftime(form))
+    model = fit(kxnn.GAMNet(), written, prices)
+    assert_array_equal(model.predict(written), model.predict(houses.assign(age=days)))
+    assert_allclose(model.predict(written), fitted("gamnet").predict(houses), rtol=1e-5)
+    early = (days.dt.day < 13).to_numpy()  # These rows alone would not settle the order.
+    assert_array_equal(model.predict(written[early]), model.predict(written)[early])
+
+
+def test_dates_that_read_two_ways(houses, prices):
+    days = [f"{1 + age % 12}/{1 + age // 12}/2020" for age in houses.age]
     with pytest.raises(ValueError, match="two ways"):
-        fit(kxnn.GAMNet(), houses.assign(age=age.dt.strftime("%d/%m/%Y")), prices)
+        fit(kxnn.GAMNet(), houses.assign(age=days), prices)
+    with pytest.raises(ValueError, match="row 1 has '2/14/2020'"):
+        fit(
+            kxnn.GAMNet(),
+            houses.assign(age=["14/2/2020", "2/14/2020", "15/2/2020", *days[3:]]),
+            prices,
+        )
+
+
+@pytest.mark.parametrize("trained_as", ["float64", "float32"])
+def test_codes_and_levels_survive_rounding(trained_as, tmp_path):
+    rng = np.random.default_rng(0)
+    choices = {
+        "v": [-999.9, 99999999.0, *np.linspace(0, 9, 8)],
+        "dose": [0.1, 0.2, 0.1 + 0.2],
+        "day": [20240101.0, 20240201.0],
+    }
+    codes = {name: rng.integers(len(values), size=600) for name, values in choices.items()}
+    x = pd.DataFrame({name: np.array(choices[name])[own] for name, own in codes.items()})
+    y = sum(np.sin(3.0 * each + 1) for each in codes.values()) + rng.normal(0, 0.1, 600)
+    model = kxnn.GAMNet(special_values={"v": choices["v"][:2]}, categorical=["dose", "day"])
+    fit(model, x.astype({"v": trained_as, "dose": trained_as}), y).export(tmp_path)
+    expected, signatures = (
+        model.predict(x.astype({"dose": trained_as})),
+        tf.saved_model.load(tmp_path).signatures,
+    )
+    assert np.std(expected - y) < 0.11
+    assert_allclose(model.predict(x.astype("float32")), expected, atol=1e-5)
+    assert_allclose(signatures["from_examples"](as_examples(x))["prediction"], expected, atol=1e-5)
+    if trained_as == "float64":
+        misread = x.assign(dose=x.dose.mask(x.dose > 0.25, np.nextafter(x.dose, 1)))
+        assert_allclose(serve(signatures["serving_default"], misread)["prediction"], expected)
+
+
+def test_levels_that_float32_cannot_tell_apart_are_unseen_there():
+    days = np.resize([20240103, 20240104], 200)
+    model = fit(
+        kxnn.GAMNet(categorical=["day"]),
+        {"day": days, "x": np.arange(200) % 3},
+        days % 2 + np.arange(200) % 3,
+    )
+    with pytest.warns(kxnn.UnseenValuesWarning, match="200 of 200"):
+        model.predict({"day": days.astype("float32"), "x": days * 0})
+
+
+def test_calling_a_model_on_a_raw_table_is_predict(name, houses):
+    model, turned = fitted(name), houses[houses.columns[::-1]]
+    for table in (turned, turned.to_dict("list"), houses.to_numpy()):
+        assert_allclose(model(table)[:, 0], model.predict(houses), rtol=1e-5)
+        assert_array_equal(model.predict_on_batch(table), model.predict(houses))
 
 
 @pytest.mark.parametrize(

@@ -159,3 +159,33 @@ def test_surrogate(name):
         kxnn.models.MODELS[name](), lambda x: np.sin(1e6 * x.sum(1)), x, verbose=0
     )
     assert noise.fidelity < 0.05
+
+
+def test_the_step_is_the_same_under_loss_scaling_and_gone_after_ctrl_c():
+    def interrupt(*_):
+        raise KeyboardInterrupt
+
+    def kernel_after(optimizer, *callbacks, interrupted=False):
+        model, projection = linear_model(5, 3)
+        model.compile(optimizer, "mse")
+        if interrupted:
+            start = projection.kernel.numpy()
+            with pytest.raises(KeyboardInterrupt):
+                fit(
+                    model,
+                    x,
+                    x[:, :3],
+                    callbacks=[
+                        CayleyStep(),
+                        keras.callbacks.LambdaCallback(on_epoch_end=interrupt),
+                    ],
+                )
+            projection.kernel.assign(start)
+        fit(model, x, x[:, :3], callbacks=list(callbacks))
+        return projection.kernel.numpy()
+
+    x, sgd = np.random.default_rng(0).normal(size=(32, 5)), keras.optimizers.SGD
+    plain = kernel_after(sgd(), CayleyStep())
+    for scaled in (keras.optimizers.LossScaleOptimizer(sgd()), sgd(loss_scale_factor=64)):
+        assert_allclose(kernel_after(scaled, CayleyStep()), plain, atol=1e-5)
+    assert_allclose(kernel_after(sgd(), interrupted=True), kernel_after(sgd()), atol=1e-6)

@@ -12,7 +12,7 @@ import numpy as np
 import pandas as pd
 import pytest
 import tensorflow as tf
-from conftest import fit, make_houses, serve
+from conftest import as_examples, fit, make_houses, serve
 from numpy.testing import assert_allclose
 from tensorflow.core.protobuf import meta_graph_pb2, saved_model_pb2
 from tensorflow_serving.apis import get_model_metadata_pb2, prediction_log_pb2
@@ -94,27 +94,46 @@ def test_text_and_examples(exports):
     for path, sent, prediction, _ in exports[:2]:
         loaded = tf.saved_model.load(path).signatures
         assert_allclose(serve(loaded["from_text"], sent)["prediction"], prediction, rtol=1e-6)
-        examples = []
-        for row in sent.to_dict("records"):
-            example = tf.train.Example()
-            for name, value in row.items():
-                if isinstance(value, str):
-                    example.features.feature[name].bytes_list.value.append(value.encode())
-                elif pd.notna(value):
-                    example.features.feature[name].float_list.value.append(value)
-            examples.append(example.SerializeToString())
         assert_allclose(
-            loaded["from_examples"](tf.constant(examples))["prediction"], prediction, rtol=2e-3
+            loaded["from_examples"](as_examples(sent))["prediction"], prediction, rtol=2e-3
         )
 
 
 @pytest.mark.parametrize(
-    ("change", "message"), [({"area": np.inf}, "area"), ({"years": 0.0}, "exposure")]
+    ("signature", "column", "value"),
+    [("explain", "area", np.inf), ("serving_default", "years", 0.0), ("from_text", "area", "big")],
 )
-def test_bad_values_are_refused(change, message, exports):
+def test_a_bad_value_voids_its_row_alone(signature, column, value, exports):
+    path, sent, prediction, _ = exports[0]
+    spoilt = sent.astype({column: object})
+    spoilt.loc[5, column] = value
+    served = serve(tf.saved_model.load(path).signatures[signature], spoilt)
+    assert_allclose(served["prediction"], np.where(sent.index == 5, np.nan, prediction), rtol=1e-6)
+    assert served["unseen"][5] == 1
+
+
+def test_each_row_s_strange_values_are_counted(exports):
+    for path, sent, _, _ in exports[::2]:
+        odd = sent.assign(age=sent.age.mask(sent.index.isin([0, 9]), 20_000))
+        signatures = tf.saved_model.load(path).signatures
+        counts = [
+            serve(signatures[name], odd)["unseen"]
+            for name in ("serving_default", "explain", "from_text")
+        ]
+        counts.append(signatures["from_examples"](as_examples(odd))["unseen"])
+        assert_allclose(counts, [np.bincount([0, 0, 1, 2, 9], minlength=len(sent))] * 4)
+
+
+@pytest.mark.parametrize("column", ["years", "area", "district"])
+def test_inputs_of_different_lengths_are_refused(column, exports):
     path, sent, _, _ = exports[0]
-    with pytest.raises(tf.errors.InvalidArgumentError, match=message):
-        serve(tf.saved_model.load(path).signatures["serving_default"], sent.assign(**change))
+    signature = tf.saved_model.load(path).signatures["serving_default"]
+    inputs = {
+        n: tf.constant(c.to_numpy(object if n == "district" else float))
+        for n, c in sent[3:6].items()
+    }
+    with pytest.raises(tf.errors.InvalidArgumentError, match="lengths differ"):
+        signature(**inputs | {column: inputs[column][:1]})
 
 
 def test_signatures_and_warmup_suit_tf_serving(exports):

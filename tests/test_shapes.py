@@ -13,7 +13,11 @@ import kxnn
 from kxnn.models import MODELS
 
 both_paths = pytest.mark.parametrize("init", ["newton", "random"])
-pytestmark = pytest.mark.filterwarnings("ignore::kxnn.UnseenValuesWarning")
+pytestmark = pytest.mark.filterwarnings(
+    "ignore::kxnn.UnseenValuesWarning",
+    "ignore::kxnn.OutOfRangeWarning",
+    "ignore::kxnn.ConstraintWarning",
+)
 GRADES = pd.CategoricalDtype(["low", "mid", "high", "top"], ordered=True)
 SHAPES = {
     "monotone": {"a": "increasing", "c": "decreasing", "d": "increasing", "grade": "increasing"},
@@ -148,3 +152,12 @@ def test_refusals_that_depend_on_the_target(houses, sold):
         fit(kxnn.GAMNet(monotone={"area": "increasing"}), houses, sold)
     with pytest.raises(ValueError, match="several classes"):
         fit(kxnn.GAMNet(monotone={"area": "increasing"}), houses, "district")
+
+
+def test_many_constraints_leave_no_rejected_term():
+    rng = np.random.default_rng(0)
+    x = pd.DataFrame(rng.normal(size=(3000, 16))).add_prefix("c")
+    y = rng.logistic(size=3000) < x.c0 + x.c1 + x.c2 + np.maximum(x.c0, 0) * np.maximum(x.c1, 0)
+    model = fit(kxnn.GAMINet(monotone=dict.fromkeys(x, "increasing")), x, y)
+    assert model.verify()
+    assert {*model.terms().features.sum()} == {"c0", "c1", "c2"}

@@ -3,8 +3,9 @@
 import joblib
 import numpy as np
 import pytest
+import sklearn
 from numpy.testing import assert_array_equal
-from sklearn.model_selection import GridSearchCV, cross_val_score
+from sklearn.model_selection import GridSearchCV, KFold, cross_val_score
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import FunctionTransformer
 from sklearn.utils.estimator_checks import parametrize_with_checks
@@ -12,7 +13,7 @@ from sklearn.utils.estimator_checks import parametrize_with_checks
 from kxnn.sklearn import Classifier, Regressor
 
 
-@pytest.mark.filterwarnings("ignore::kxnn.UnseenValuesWarning")
+@pytest.mark.filterwarnings("ignore::UserWarning")
 @parametrize_with_checks([Regressor(), Classifier()])
 def test_estimator_checks(estimator, check):
     check(estimator)
@@ -36,3 +37,18 @@ def test_search_in_two_processes(houses, prices):
         np.min(cross_val_score(Regressor(monotone={"area": "increasing"}), houses, prices, cv=3))
         > 0.9
     )
+
+
+def test_exposure_reaches_scoring_by_metadata_routing(houses, prices):
+    years = np.linspace(0.1, 5, len(prices))
+    claims = np.random.default_rng(0).poisson(years * np.abs(prices) / 50)
+    search = GridSearchCV(
+        Regressor(family="poisson"),
+        {"model": ["gamnet"]},
+        cv=KFold(2, shuffle=True, random_state=0),
+        error_score="raise",
+    )
+    with sklearn.config_context(enable_metadata_routing=True):
+        assert search.fit(houses, claims, exposure=years).best_score_ > 0.8
+    with pytest.raises(ValueError, match="enable_metadata_routing"):
+        search.fit(houses, claims, exposure=years)

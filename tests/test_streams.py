@@ -141,6 +141,7 @@ class Memory(kxnn.callbacks.PhaseCallback):
         self.rows, self.held = run.rows, run.held
 
 
+@pytest.mark.filterwarnings("ignore::kxnn.LeakageWarning")
 def test_the_sample_is_even_and_bounded_whatever_the_batches():
     table = pd.DataFrame({"time": np.arange(30_000.0), "id": [f"n{i}" for i in range(30_000)]})
     table["y"], memory = np.sin(table.time / 3000), Memory()

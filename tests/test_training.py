@@ -200,7 +200,7 @@ def test_ctrl_c_leaves_a_usable_model_or_says_unfitted(hook, name, houses, price
 def test_second_fit_learns_changed_data(name, houses, prices):
     model, changed = (
         fit(kxnn.models.MODELS[name](), houses, prices),
-        prices + 0.7 * (houses.area - 115),
+        prices + 0.7 * (houses.area.to_numpy() - 115),
     )
     before = model.evaluate(houses, changed)
     assert fit(model, houses, changed, epochs=40).evaluate(houses, changed) < 0.85 * before
@@ -215,7 +215,7 @@ def test_second_fit_on_fewer_rows_keeps_the_ridges_whole(houses, prices):
 def test_second_fit_sets_the_exposure_column(houses, prices):
     table, counts = houses.assign(years=1.0, months=12.0), np.abs(prices) // 50
     model = fit(kxnn.GAMNet(family="poisson"), table, counts, exposure="years")
-    assert fit(model, table, counts, exposure="months", epochs=1).predict(
+    assert fit(model, table.drop(columns="years"), counts, exposure="months", epochs=1).predict(
         table
     ).mean() == pytest.approx(counts.mean(), 1e-4)
 
@@ -245,3 +245,61 @@ def test_metrics_for_several_classes(metric, houses):
     assert fit(model, houses, y).evaluate(houses, y)[1] == pytest.approx(
         np.mean(model.predict(houses).argmax(1) == y)
     )
+
+
+def test_the_best_checkpoint_has_been_pruned(tmp_path):
+    data = kxnn.datasets.gaminet_simulation(2000, features=12)
+    for init in ("newton", "random"):
+        saver = keras.callbacks.ModelCheckpoint(tmp_path / "best.keras", save_best_only=True)
+        model = fit(kxnn.GAMINet(init=init), data.frame, data.y, epochs=45, callbacks=[saver])
+        assert set(keras.saving.load_model(tmp_path / "best.keras").terms().term) <= set(
+            model.terms().term
+        )
+
+
+def test_stock_early_stopping_restores_the_best_epoch(houses, prices):
+    frame, _, y = make_houses(seed=1)
+    model, stock = (
+        kxnn.GAMINet(),
+        keras.callbacks.EarlyStopping(patience=3, restore_best_weights=True),
+    )
+    model.compile(keras.optimizers.Adam(0.01))
+    losses = fit(
+        model, houses, prices, validation_data=(frame, y), callbacks=[stock]
+    ).history.history["val_loss"]
+    assert model.evaluate(frame, y) == pytest.approx(min(losses), rel=0.01)
+    assert losses[-3] > 1.1 * min(losses)
+
+
+@both_paths
+def test_plain_callbacks_give_the_default_model(init):
+    data = kxnn.datasets.gaminet_simulation(1000, features=9)
+    default, plain = (
+        fit(kxnn.GAMINet(init=init), data.frame, data.y, epochs=15, callbacks=each).predict(
+            data.frame
+        )
+        for each in ([], [Pruning(), InteractionScreening(), EarlyStopping()])
+    )
+    assert_allclose(plain, default)
+
+
+@both_paths
+def test_a_term_that_a_callback_drops_stays_dropped(init, houses, prices):
+    class Drop(PhaseCallback):
+        def on_phase_end(self, run):
+            if run.phase.name == "mains":
+                run.network.drop([term for term in run.network.kept() if term.features == (0,)])
+
+    model = fit(kxnn.GAMINet(init=init), houses, prices, epochs=30, callbacks=[Drop()])
+    assert "area" not in model.terms().term.tolist()
+    assert "age" in model.terms().term.tolist()
+
+
+@pytest.mark.parametrize("callback", [Pruning, InteractionScreening, kxnn.callbacks.CayleyStep])
+def test_callbacks_say_why_they_do_not_suit_a_model(callback, tmp_path):
+    own = keras.Sequential([keras.Input((2,)), keras.layers.Dense(1)])
+    own.compile("sgd", "mse")
+    with pytest.raises((TypeError, ValueError), match=callback.__name__):
+        fit(own, np.eye(2), np.ones(2), callbacks=[callback()])
+    fit(own, np.eye(2), np.ones(2), callbacks=[kxnn.callbacks.TensorBoard(tmp_path)])
+    assert list(tmp_path.glob("train/events*"))

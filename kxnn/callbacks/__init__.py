@@ -5,12 +5,13 @@ from kxnn.callbacks.early_stopping import EarlyStopping
 from kxnn.callbacks.pruning import Pruning
 from kxnn.callbacks.screening import InteractionScreening
 from kxnn.callbacks.tensorboard import TensorBoard
-from kxnn.training.run import PhaseCallback
+from kxnn.training.run import Phase, PhaseCallback
 
 __all__ = [
     "CayleyStep",
     "EarlyStopping",
     "InteractionScreening",
+    "Phase",
     "PhaseCallback",
     "Pruning",
     "TensorBoard",

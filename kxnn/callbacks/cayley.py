@@ -1,6 +1,7 @@
 """Steers the Cayley update of orthogonal projections."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from typing import Any
 
 import keras
@@ -8,61 +9,89 @@ import tensorflow as tf
 
 from kxnn.families import Tensor
 from kxnn.layers.projection import Projection, cayley_step
+from kxnn.training.backprop import unwrapped
 from kxnn.training.run import PhaseCallback
 
 
 class CayleyStep(PhaseCallback):
     """Gives each orthogonal `Projection` the Cayley update on every mini-batch.
 
-    A callback never sees gradients. So for the length of a fit, this one takes the projections'
-    gradients out of the optimizer's `apply`, inside the compiled step. It works in any Keras
-    model, with XLA and with any `steps_per_execution`.
+    A callback never sees gradients. So while a step is traced or run, this one takes the
+    projections' gradients out of the optimizer's `apply`. It works in any Keras model, with XLA,
+    loss scaling and any `steps_per_execution`, and an interrupted fit leaves nothing of it behind.
 
     Args:
         step_size: The step τ. It shrinks in proportion when the learning rate does.
     """
+
+    hears_batches = False
 
     def __init__(self, step_size: float = 0.3) -> None:
         super().__init__()
         self.step_size = step_size
 
     def on_train_begin(self, logs: Any = None) -> None:
-        layers = self.model._flatten_layers()
-        self.kernels = [
-            each.kernel for each in layers if isinstance(each, Projection) and each.orthogonal
+        projections = [
+            each for each in self.model._flatten_layers() if isinstance(each, Projection)
         ]
-        self.first_rate = 0.0
-        optimizer = self.model.optimizer
-        if not optimizer.built:
-            optimizer.build(self.model.trainable_variables)
-        optimizer.apply = self._intercepting(type(optimizer).apply)
+        self.kernels = [each.kernel for each in projections if each.orthogonal]
+        self.first_rate, self.train_function = 0.0, None
+        if hasattr(self.model, "make_phases"):
+            if not getattr(self.model, "orthogonal", False):
+                raise ValueError("CayleyStep is for orthogonal directions, which only ExNN has.")
+            return
+        if not self.kernels:
+            raise ValueError("CayleyStep needs a model with a Projection(orthogonal=True).")
+        if not self.model.optimizer.built:
+            self.model.optimizer.build(self.model.trainable_variables)
+        # Stock `fit` gets a second training function, and keeps its own for later fits.
+        stock = self.model.train_function
         self.model.make_train_function(force=True)
-
-    def on_train_end(self, logs: Any = None) -> None:
-        del self.model.optimizer.apply
-        self.model.make_train_function(force=True)
+        self.train_function, self.model.train_function = self.model.train_function, stock
 
     def on_epoch_begin(self, epoch: int, logs: Any = None) -> None:
         self.first_rate = self.first_rate or float(self.model.optimizer.learning_rate.numpy())
 
-    def _intercepting(self, apply: Callable[..., None]) -> Callable[..., None]:
-        optimizer = self.model.optimizer
+    def on_train_batch_begin(self, batch: int, logs: Any = None) -> None:
+        stock, own = self.model.train_function, self.train_function
+        if own is None:
+            return
 
+        def once(iterator: Any) -> Any:
+            self.model.train_function = stock
+            with self.around_steps():
+                return own(iterator)
+
+        self.model.train_function = once
+
+    @contextmanager
+    def around_steps(self) -> Iterator[None]:
+        optimizer = unwrapped(self.model.optimizer)
+        vars(optimizer)["apply"] = self._intercepting(optimizer)
+        try:
+            yield
+        finally:
+            del vars(optimizer)["apply"]
+
+    def _intercepting(self, optimizer: keras.Optimizer) -> Callable[..., None]:
         def intercept(
-            gradients: Sequence[Tensor], variables: Sequence[Tensor] | None = None
+            grads: Sequence[Tensor], trainable_variables: Sequence[Tensor] | None = None
         ) -> None:
-            variables = self.model.trainable_variables if variables is None else variables
             others = []
-            for gradient, variable in zip(gradients, variables, strict=True):
+            variables = trainable_variables or self.model.trainable_variables
+            for gradient, variable in zip(grads, variables, strict=True):
                 if gradient is not None and any(variable is kernel for kernel in self.kernels):
                     decay = optimizer.learning_rate / self.first_rate if self.first_rate else 1.0
-                    step = self.step_size * keras.ops.minimum(decay, 1.0)
+                    step = keras.ops.cast(
+                        self.step_size * keras.ops.minimum(decay, 1.0), gradient.dtype
+                    )
                     # Each replica holds a share of the gradient, which the optimizer would sum.
                     total = tf.distribute.get_replica_context().all_reduce("sum", gradient)
+                    total /= optimizer.loss_scale_factor or 1
                     variable.assign(cayley_step(variable.value, total, step))
                 else:
                     others.append((gradient, variable))
             if others:
-                apply(optimizer, *map(list, zip(*others, strict=True)))
+                type(optimizer).apply(optimizer, *map(list, zip(*others, strict=True)))
 
         return intercept

@@ -39,19 +39,23 @@ class Pruning(PhaseCallback):
         self.min_evidence, self.tolerance, self.min_weight = min_evidence, tolerance, min_weight
 
     def on_train_begin(self, logs: Any = None) -> None:
+        self.require_phases()
         self.strict: float | None = None
+
+    def on_phase_begin(self, run: Run) -> None:
+        if run.round == 0:
+            self.strict = None
 
     def on_phase_end(self, run: Run) -> None:
         # Newton steps refit every kind of term, so every kind is judged again, the newest first.
         kinds = run.network.groups if run.solver.converges else run.phase.trains
         for kind in sorted(set(kinds) & set(run.network.groups), reverse=True):
-            terms = [
-                term for term in run.network.kept([kind]) if term.features not in run.protected
-            ]
+            free = set(run.network.kept([kind])) - run.network.needed()
+            terms = [term for term in sorted(free) if term.features not in run.protected]
             if terms and self.tolerance is None and run.solver.evidence() is not None:
                 self.prune_by_evidence(run, terms)
             elif terms:
-                run.network.drop(self.by_validation(run, terms))
+                run.network.prune(self.by_validation(run, terms))
         if run.network.ridges is not None and "directions" in kinds:
             run.network.ridges.sparsify(self.min_weight, run.rng)
 
@@ -68,7 +72,7 @@ class Pruning(PhaseCallback):
         )
         seen = sorted((evidence[term] for term in terms), reverse=True)
         while failing := [term for term in terms if evidence.get(term, np.inf) < bar]:
-            run.network.drop(sorted(failing, key=evidence.__getitem__)[: (len(failing) + 1) // 2])
+            run.network.prune(sorted(failing, key=evidence.__getitem__)[: (len(failing) + 1) // 2])
             evidence = run.solver.evidence() or {}
         _record(run, terms[0].kind, "evidence", seen, sum(term in evidence for term in terms))
 

@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from kxnn.layers.terms import Pairs
+from kxnn.layers.terms import Pairs, Term
 from kxnn.maths.axes import Array
 from kxnn.maths.selection import pair_scores, smooth_functions
 from kxnn.names import check_choice, check_count
@@ -15,25 +15,36 @@ HEREDITIES = ("weak", "strong", "none")
 MOST_ROWS = 100_000
 
 
+def read_heredity(heredity: str | bool) -> str:
+    name = HEREDITIES[0 if heredity else -1] if isinstance(heredity, bool) else heredity
+    check_choice("heredity", name, HEREDITIES)
+    return name
+
+
 class InteractionScreening(PhaseCallback):
     """At the start of each round, adds the pairs that best explain the residuals.
 
     The model's forced pairs always enter, and its forbidden pairs never do.
 
     Args:
-        top: The most pairs to add in one round.
+        top: The most pairs to add in one round: by default 10 for Newton steps, and else 20.
         heredity: "weak" asks for one kept parent, "strong" for both, "none" for neither. The
             default is the model's.
         min_score: The nats of evidence in a shallow two-way fit that a pair needs to be tried.
     """
 
-    def __init__(self, top: int = 10, heredity: str | None = None, min_score: float = 0.0) -> None:
+    def __init__(
+        self, top: int | None = None, heredity: str | bool | None = None, min_score: float = 0.0
+    ) -> None:
         super().__init__()
-        check_count("top", top)
-        check_choice("heredity", heredity or "weak", HEREDITIES)
-        self.top, self.heredity, self.min_score = top, heredity, min_score
+        check_count("top", top or 0)
+        self.top, self.min_score = top, min_score
+        self.heredity = None if heredity is None else read_heredity(heredity)
 
     def on_train_begin(self, logs: Any = None) -> None:
+        self.require_phases()
+        if not any(Pairs.kind in phase.trains for phase in self.model.make_phases()):
+            raise ValueError(f"{type(self.model).__name__} has no pairs to screen. Use GAMINet.")
         self.tried: set[tuple[int, ...]] = set()
         self.functions: tuple[Array, Array] | None = None
 
@@ -44,15 +55,18 @@ class InteractionScreening(PhaseCallback):
         present = {term.features for term in pairs.kept()}
         forced = sorted(pairs.rules.forced - present)
         self.tried |= present | pairs.rules.forced
-        ranked = [pair for pair in self.rank(run, pairs) if pair not in self.tried]
-        new = forced + ranked[: min(self.top, pairs.room() - len(forced))]
+        top = (10 if run.solver.converges else 20) if self.top is None else self.top
+        ranked = [pair for pair in self.rank(run, pairs, top) if pair not in self.tried]
+        new = forced + ranked[: min(top, pairs.room() - len(forced))]
+        new = [pair for pair in new if not run.network.is_barred(Term(pairs.kind, 0, pair))]
+        earned = set(run.network.mains.kept()) - run.network.needed()
+        run.protected |= pairs.rules.forced | {term.features for term in earned}
         run.network.add_pairs(new)
         self.tried.update(new)
-        run.protected |= pairs.rules.forced | {term.features for term in run.network.mains.kept()}
         # Pairs that were there before the first round come from a backup, and are not yet fitted.
         run.stop_phase = not new and not (present and run.round == 0)
 
-    def rank(self, run: Run, pairs: Pairs) -> list[tuple[int, int]]:
+    def rank(self, run: Run, pairs: Pairs, top: int) -> list[tuple[int, int]]:
         """The allowed pairs that pass `min_score`, best first."""
         heredity = self.heredity or pairs.rules.heredity
         mains = run.network.mains
@@ -76,5 +90,5 @@ class InteractionScreening(PhaseCallback):
             scores[pair] = -np.inf
         run.candidates[pairs.kind] = int(np.isfinite(scores).sum())
         passing = np.argwhere(scores > self.min_score)
-        order = np.argsort(-scores[tuple(passing.T)], kind="stable")[: self.top + len(self.tried)]
+        order = np.argsort(-scores[tuple(passing.T)], kind="stable")[: top + len(self.tried)]
         return list(map(tuple, passing[order].tolist()))

@@ -2,12 +2,13 @@
 
 import os
 import time
-from pathlib import Path
 from typing import Any
 
+import numpy as np
 import tensorflow as tf
 
 from kxnn.explain import term_table
+from kxnn.files import inside
 from kxnn.training.run import PhaseCallback, Run
 
 PENALTY_ROWS = 1024
@@ -19,6 +20,7 @@ class TensorBoard(PhaseCallback):
     Every epoch gets the losses, the metrics, the phase and the number of terms. Each term's
     importance, each penalty, the orthogonality error and pictures of the terms come as often as
     `budget` allows, and after the last epoch. The model's settings go to the HParams tab.
+    A model of your own has no terms, and gets the losses and metrics alone.
 
     Args:
         log_dir: The run's folder. It gets `train` and `validation`, as from Keras's callback.
@@ -32,19 +34,21 @@ class TensorBoard(PhaseCallback):
         self, log_dir: str | os.PathLike[str] = "logs", budget: float = 0.1, panels: int = 8
     ) -> None:
         super().__init__()
-        self.log_dir, self.budget, self.panels = Path(log_dir), budget, panels
+        self.log_dir, self.budget, self.panels = os.fspath(log_dir), budget, panels
 
     def on_train_begin(self, logs: Any = None) -> None:
         from tensorboard.plugins.hparams import api
 
         self.writers = {
-            name: tf.summary.create_file_writer(str(self.log_dir / name), flush_millis=2000)
+            name: tf.summary.create_file_writer(inside(self.log_dir, name), flush_millis=2000)
             for name in ("train", "validation")
         }
         self.run: Run | None = None
         self.epoch, self.started = 0, time.perf_counter()
-        self.spent = {self._write_numbers: 0.0, self._write_pictures: 0.0}
-        settings = {name: getattr(self.model, name) for name in self.model.argument_names()}
+        is_ours = hasattr(self.model, "make_phases")
+        self.spent = {self._write_numbers: 0.0, self._write_pictures: 0.0} if is_ours else {}
+        names = self.model.argument_names() if is_ours else []
+        settings = {name: getattr(self.model, name) for name in names}
         settings["model"] = type(self.model).__name__
         plain = {
             name: value
@@ -64,7 +68,7 @@ class TensorBoard(PhaseCallback):
             with self.writers["validation" if name.startswith("val_") else "train"].as_default(
                 epoch
             ):
-                tf.summary.scalar(f"epoch_{name.removeprefix('val_')}", value)
+                tf.summary.scalar(f"epoch_{name.removeprefix('val_')}", np.mean(value))
         for write in self.spent:
             before = time.perf_counter()
             if self.spent[write] <= self.budget / 2 * (before - self.started):

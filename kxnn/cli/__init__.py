@@ -1,23 +1,13 @@
 """The `kxnn` command. Its arguments are defined in `kxnn_launcher`."""
 
-import logging
 import os
 import sys
 import warnings
 from argparse import Namespace
 from functools import cache
 
-import tensorflow as tf
-
 from kxnn.cli.fit import fit
 from kxnn.cli.predict import predict
-
-
-def start_tensorflow() -> None:
-    """Start the runtime, which reports on the machine's devices as it does so."""
-    for logger in (tf.get_logger(), logging.getLogger("absl")):
-        logger.setLevel("ERROR")
-    tf.zeros(1)
 
 
 def run(arguments: Namespace) -> int:

@@ -8,6 +8,7 @@ import pandas as pd
 from kxnn.cli.tables import is_parquet
 from kxnn.maths.threads import in_threads
 from kxnn.schema import cells as read
+from kxnn.schema.dates import WRITTEN_DATE
 
 BLANKS = {"", "NA", "N/A", "n/a", "#N/A", "NaN", "nan", "NULL", "null"}
 SWAP_MARKS = str.maketrans(",.", ".,")
@@ -51,7 +52,7 @@ def _typed(
     filled, what = cells.dropna(), f"column {name!r}"
     if filled.str.fullmatch(read.NUMBER).all():
         return cells.astype("float64[pyarrow]").astype(float)
-    if options.date_format and filled.str.fullmatch(read.LOCAL_DATE).mean() > 0.5:
+    if options.date_format and filled.str.fullmatch(WRITTEN_DATE).mean() > 0.5:
         dates = pd.to_datetime(cells, format=options.date_format, errors="coerce")
         for row, text in filled[dates.isna()].items():
             raise ValueError(

@@ -13,6 +13,7 @@ from kxnn.callbacks import TensorBoard
 from kxnn.cli.outputs import REPORT, check_folder, write_outputs
 from kxnn.cli.splitting import split
 from kxnn.cli.tables import find_column, open_table
+from kxnn.files import inside
 from kxnn.models import EBM, MODELS, AdditiveModel
 from kxnn.names import check_size
 from kxnn.schema.cells import level_number
@@ -43,11 +44,11 @@ def fit(arguments: Namespace) -> None:
             arguments,
         )
         options: dict[str, Any] = {
-            "class_weight": {label: float(weight) for label, weight in arguments.class_weight},
+            "class_weight": _class_weight(dict(arguments.class_weight)),
             "verbose": 0 if arguments.quiet else "auto",
         }
         if not isinstance(model, EBM):
-            board = TensorBoard(arguments.out / "logs" / time.strftime("%Y%m%d-%H%M%S"))
+            board = TensorBoard(inside(arguments.out, time.strftime("logs/%Y%m%d-%H%M%S")))
             options |= {"callbacks": [board], "rows_in_memory": arguments.rows_in_memory}
         elif is_stream(train):
             train = pd.concat(train)
@@ -60,7 +61,7 @@ def fit(arguments: Namespace) -> None:
     with no_warning():
         write_outputs(model, arguments.out, rows, target, scored, **roles)
     print(f"Wrote the model, its SavedModel and its rating tables to {arguments.out}")
-    print(f"Open {arguments.out / REPORT}")
+    print(f"Open {inside(arguments.out, REPORT)}")
 
 
 def _model(arguments: Namespace, column: Callable[[str], str]) -> AdditiveModel:
@@ -68,7 +69,7 @@ def _model(arguments: Namespace, column: Callable[[str], str]) -> AdditiveModel:
         family=_family(arguments),
         positive_class=arguments.positive_class,
         categorical=list(map(column, arguments.categorical)),
-        special_values={column(name): _codes(text) for name, text in arguments.special_values},
+        special_values=_special_values(dict(arguments.special_values), column),
         monotone={column(name): shape for name, shape in arguments.monotone},
         curvature={column(name): shape for name, shape in arguments.curvature},
         seed=arguments.seed,
@@ -81,6 +82,19 @@ def _family(arguments: Namespace) -> str | families.Family:
     if arguments.family != "tweedie":
         raise ValueError("--tweedie-power goes with --family tweedie.")
     return families.Tweedie(arguments.tweedie_power)
+
+
+def _class_weight(given: dict[str | None, str]) -> str | dict[Any, float]:
+    if None in given and len(given) > 1:
+        raise ValueError("--class-weight takes either balanced, or LABEL=WEIGHT for each class.")
+    return given.get(None) or {label: float(weight) for label, weight in given.items()}
+
+
+def _special_values(given: dict[str | None, str], column: Callable[[Any], str]) -> Any:
+    if None in given and len(given) > 1:
+        raise ValueError("--special-values takes codes for all columns, or COL=CODES for each.")
+    by_column = {column(name): _codes(text) for name, text in given.items()}
+    return _codes(given[None]) if None in given else by_column
 
 
 def _codes(text: str) -> list[float]:

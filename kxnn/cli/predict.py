@@ -14,6 +14,7 @@ from kxnn.cli.cells import with_types
 from kxnn.cli.outputs import MODEL_FILE
 from kxnn.cli.tables import open_table, select_columns
 from kxnn.cli.writing import write_csv
+from kxnn.files import exists, inside
 from kxnn.models import AdditiveModel
 from kxnn.names import unused
 from kxnn.target import Target
@@ -21,8 +22,13 @@ from kxnn.unseen import no_warning, one_warning
 
 
 def predict(arguments: Namespace) -> None:
-    path = arguments.folder / MODEL_FILE if arguments.folder.is_dir() else arguments.folder
-    if not path.is_file():
+    path = arguments.folder
+    path = (
+        path
+        if path.endswith(".keras") and not exists(inside(path, MODEL_FILE))
+        else inside(path, MODEL_FILE)
+    )
+    if not exists(path):
         raise FileNotFoundError(f"There is no model at {path}. `kxnn fit --out DIR` writes one.")
     try:
         model = keras.saving.load_model(path, compile=False)

@@ -3,7 +3,7 @@
 import tempfile
 import warnings
 from argparse import Namespace
-from collections.abc import Callable, Collection, Iterable, Iterator
+from collections.abc import Callable, Collection, Iterator
 from contextlib import contextmanager
 from functools import partial
 from itertools import chain
@@ -17,6 +17,7 @@ from pyarrow import compute, dataset
 
 from kxnn.names import check_choice
 from kxnn.schema.batches import batch_rows, gathered
+from kxnn.schema.frames import require_columns
 
 
 @contextmanager
@@ -55,7 +56,7 @@ def is_parquet(path: Path) -> bool:
 
 
 def _parquet_batches(path: Path) -> Iterator[pd.DataFrame]:
-    folders = dataset.HivePartitioning.discover(infer_dictionary=True)
+    folders = dataset.HivePartitioning.discover(infer_dictionary=True) if path.is_dir() else None
     table = dataset.dataset(path, format="parquet", partitioning=folders)
     size, first = batch_rows(len(table.schema)), 1
     # A scan of the whole dataset would read far ahead of us.
@@ -75,7 +76,9 @@ def _csv_cells(copy: Path, options: Namespace) -> Iterator[pd.DataFrame]:
     first, as_text = 1 + options.skip_rows, {pa.string(): pd.StringDtype("pyarrow")}.get
     try:
         with duckdb.connect() as database:
-            table = database.read_csv(copy, header=False, skiprows=0, all_varchar=True, **dialect)
+            table = database.read_csv(
+                copy, header=False, skiprows=0, all_varchar=True, hive_partitioning=False, **dialect
+            )
             for batch in table.to_arrow_reader(batch_rows(len(table.columns))):
                 trimmed = [compute.utf8_trim_whitespace(each.fill_null("")) for each in batch]
                 cells = pa.table(trimmed, batch.column_names).to_pandas(types_mapper=as_text)
@@ -90,7 +93,7 @@ def _under_header(batches: Iterator[pd.DataFrame], path: Path) -> Iterator[pd.Da
     """The named columns, below the first line that is not empty."""
     cells = next(batches, pd.DataFrame())
     is_filled = (cells != "").astype(bool)
-    cells, used = cells[is_filled.any(axis=1).cummax()], cells.columns[is_filled.any()]
+    cells, used = cells[is_filled.any(axis=1)], cells.columns[is_filled.any()]
     if len(cells) < 2:
         raise ValueError(f"{path} needs a header and at least one row.")
     if len(used) == 1 and cells[used[0]].str.contains("[,;\t|]").mean() > 0.5:
@@ -105,6 +108,9 @@ def _under_header(batches: Iterator[pd.DataFrame], path: Path) -> Iterator[pd.Da
                     f"Column {cells.columns.get_loc(nameless) + 1} of {path} has values but no "
                     "name. If a title stands above the header, pass --skip-rows."
                 )
+        # A spreadsheet saves an empty line as separators alone.
+        is_empty = (batch == "").all(axis=1)
+        batch = batch[~is_empty] if is_empty.any() else batch
         yield batch[names.index[names != ""]].set_axis(names[names != ""].tolist(), axis=1)
 
 
@@ -115,17 +121,20 @@ def _uneven(path: Path) -> str:
     )
 
 
-def find_column(name: str, columns: Iterable[str]) -> str:
-    """The column of this name, or else the only one that differs from it in letter case alone."""
-    columns = list(columns)
-    alike = [each for each in columns if each.casefold() == name.strip().casefold()]
-    if name not in columns and len(alike) == 1:
-        return alike[0]
+def find_column(name: str, columns: Collection[str]) -> str:
+    name = _spelling(name, columns)
     check_choice("column", name, columns)
     return name
 
 
 def select_columns(frame: pd.DataFrame, names: Collection[str]) -> pd.DataFrame:
-    """Those of a model's columns that the frame has, under the model's spelling."""
-    found = {find_column(name, frame.columns): name for name in names}
+    """A model's columns, under the model's spelling."""
+    found = {_spelling(name, frame.columns): name for name in names}
+    require_columns(found, frame)
     return frame[list(found)].rename(columns=found)
+
+
+def _spelling(name: str, columns: Collection[str]) -> str:
+    """The name itself, or else the only column that differs from it in letter case alone."""
+    alike = [each for each in columns if each.casefold() == name.strip().casefold()]
+    return alike[0] if name not in columns and len(alike) == 1 else name

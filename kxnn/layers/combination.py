@@ -2,17 +2,16 @@
 
 from typing import Any
 
-import keras
 import numpy as np
 from keras import ops
 
 from kxnn.families import Tensor, register
 from kxnn.layers.grids import Slots, pick
-from kxnn.layers.hidden import add_filled
+from kxnn.layers.hidden import FullPrecision, add_filled
 
 
 @register
-class SparseCombination(keras.Layer):
+class SparseCombination(FullPrecision):
     """bias + Σ β_t f_t: (rows, terms) to (rows, 1), or (rows, terms, outputs) to (rows, outputs).
 
     The weight `kernel` is β. A term whose entry in the weight `mask` is 0 is pruned.

@@ -74,10 +74,7 @@ class FeatureEncoder(keras.Layer):
     def stack(self, inputs: Mapping[str, Tensor], columns: Array) -> Tensor:
         """What `read` does for a table, on tensors, for the columns with these numbers."""
         chosen = [self.schema.columns[number] for number in columns]
-        vectors = {
-            each: tf.reshape(tf.convert_to_tensor(inputs[each.name], dtype_hint="float64"), [-1])
-            for each in chosen
-        }
+        vectors = {each: _as_vector(inputs[each.name]) for each in chosen}
         levels = {c: v for c, v in vectors.items() if c.kind == "levels" and not c.is_constant}
         vectors |= level_slots(levels)
         vectors |= {c: tf.zeros(tf.shape(vectors[c]), "float64") for c in chosen if c.is_constant}
@@ -97,6 +94,12 @@ class FeatureEncoder(keras.Layer):
         blanks = self._blank_slots[columns]
         return ops.cast(ops.where(ops.isnan(values), blanks, positions), "float32")
 
+    def is_far(self, values: Tensor, positions: Tensor, columns: Array) -> Tensor:
+        """Marks the numbers that lie far outside the training range, given `locate`'s result."""
+        low, high = np.transpose([self.schema.columns[each].reach for each in columns])
+        on_curve = (positions >= 0) & (positions < self._counts[columns].astype("float32"))
+        return on_curve & ((values < low) | (values > high))
+
     def _locate_numbers(self, values: Tensor, columns: Array) -> Tensor:
         own, counts = [self.schema.columns[each] for each in columns], self._counts[columns]
         width = max(2 ** int(counts.max() - 1).bit_length(), 2)
@@ -104,8 +107,10 @@ class FeatureEncoder(keras.Layer):
         positions = grids.locate(values, knots, counts, self._has_steps)
         if counts.min() < 2:
             positions = ops.where(counts > 1, positions, np.where(counts, 0.0, UNSEEN))
-        for number, codes in enumerate(padded([np.array(each.codes) for each in own], np.nan, 0).T):
-            positions = ops.where(values == codes, counts + float(number), positions)
+        codes = padded([np.array(list(each.slots_by_code)) for each in own], np.nan, 0)
+        slots = padded([np.array(list(each.slots_by_code.values())) for each in own], width=0)
+        for code, slot in zip(codes.T, slots.T, strict=True):
+            positions = ops.where(values == code, slot, positions)
         return positions
 
     def compute_output_spec(self, inputs: Any) -> keras.KerasTensor:
@@ -113,3 +118,9 @@ class FeatureEncoder(keras.Layer):
 
     def get_config(self) -> dict[str, Any]:
         return super().get_config() | {"schema": self.schema.get_config()}
+
+
+def _as_vector(cells: Any) -> Tensor:
+    """A tensor that keeps an array's dtype, which says how its numbers were rounded."""
+    hint = None if hasattr(cells, "dtype") else "float64"
+    return tf.reshape(tf.convert_to_tensor(cells, dtype_hint=hint), [-1])

@@ -12,7 +12,7 @@ from keras import ops
 from kxnn.families import Tensor
 from kxnn.layers import grids
 from kxnn.layers.grids import Slots, pick
-from kxnn.layers.hidden import HiddenLayers, add_filled
+from kxnn.layers.hidden import FullPrecision, HiddenLayers, add_filled
 from kxnn.layers.subnetworks import Subnetworks
 from kxnn.layers.terms import Lookup, MainEffects
 from kxnn.maths.axes import Axis
@@ -32,7 +32,7 @@ class NAMOptions:
     weight_decay: float
 
 
-class Ensemble(keras.Layer):
+class Ensemble(FullPrecision):
     """For each term, `members` × `subnetworks` networks, which each output mixes in its own way."""
 
     def __init__(
@@ -42,8 +42,9 @@ class Ensemble(keras.Layer):
         activation: Any,
         options: NAMOptions,
         rng: np.random.Generator,
+        dtype: str,
     ) -> None:
-        super().__init__(name="hidden")
+        super().__init__(name="hidden", dtype=dtype)
         self.options, self.count = options, options.members * options.subnetworks
         _, first, *rest, outputs = widths
         shape = (terms * self.count, 1, first)
@@ -52,7 +53,9 @@ class Ensemble(keras.Layer):
         )
         self.steepness = add_filled(self, "steepness", steepness, trainable=True)
         self.centres = add_filled(self, "centres", rng.uniform(-1, 1, shape), trainable=True)
-        self.rest = HiddenLayers(len(steepness), [first, *rest, 1], activation, rng, is_first=False)
+        self.rest = HiddenLayers(
+            len(steepness), [first, *rest, 1], activation, rng, dtype, is_first=False
+        )
         mix = 1 + rng.normal(
             0, 1 * (outputs > 1), (terms, options.members, options.subnetworks, outputs)
         )
@@ -90,7 +93,7 @@ class EnsembleSubnetworks(Subnetworks):
         self.options = options
 
     def make_hidden(self, terms: int, widths: Sequence[int], rng: np.random.Generator) -> Ensemble:
-        return Ensemble(terms, widths, self.activation, self.options, rng)
+        return Ensemble(terms, widths, self.activation, self.options, rng, self.dtype)
 
 
 class FeatureNets(MainEffects):

@@ -6,6 +6,7 @@ A table is (terms, *grid, outputs). `slots` are the numbers of the terms to comp
 from collections.abc import Sequence
 from typing import TypeAlias
 
+import keras
 import numpy as np
 import tensorflow as tf
 from keras import ops
@@ -81,6 +82,7 @@ def interpolate(tables: Tensor, positions: Sequence[Tensor]) -> Tensor:
     cells = ops.reshape(tables, (-1, outputs))
     index, seen, axes = np.arange(terms, dtype="int32"), 1.0, []
     for axis, (position, size) in enumerate(zip(positions, grid, strict=True)):
+        position = ops.cast(position, cells.dtype)
         lower = ops.cast(ops.clip(position, 0.0, max(size - 2.0, 0.0)), "int32")
         fraction = position - ops.cast(lower, position.dtype)
         stride = int(np.prod(grid[axis + 1 :])) * (size > 1)
@@ -111,7 +113,7 @@ def integrate(kernel: Tensor, steps: Sequence[Tensor]) -> Tensor:
 
 def running_sum(values: Tensor, axis: int = 1) -> Tensor:
     """`cumsum`, as a product with a triangle, which is much faster under XLA."""
-    triangle = np.tri(values.shape[axis], dtype="float32")
+    triangle = np.tri(values.shape[axis], dtype=keras.backend.standardize_dtype(values.dtype))
     return ops.moveaxis(ops.tensordot(values, triangle, axes=[[axis], [1]]), -1, axis)
 
 

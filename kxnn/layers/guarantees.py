@@ -6,7 +6,7 @@ plus each pair's smallest rise over its partner is at least 0. Convexity is the 
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 
 import numpy as np
 from keras import ops
@@ -82,12 +82,13 @@ class Mender:
     has a gradient.
     """
 
-    def __init__(self, guarantees: Sequence[Guarantee]) -> None:
+    def __init__(self, guarantees: Sequence[Guarantee], dtype: str) -> None:
+        _stack = partial(_stacked, dtype=dtype)
         axes = guarantees[0].axes
         count, size = max(each.on_curve.shape[0] for each in guarantees), max(a.size for a in axes)
-        self.in_use = padded([np.ones(axis.coarsened.size) for axis in axes]).astype("float32")
+        self.in_use = padded([np.ones(axis.coarsened.size) for axis in axes]).astype(dtype)
         self.owners = np.equal.outer(range(len(axes)), [g.feature for g in guarantees]).astype(
-            "float32"
+            dtype
         )
         self.on_curve = _stack([each.on_curve.toarray() for each in guarantees], count, size)
         self.on_side = _stack(
@@ -133,12 +134,12 @@ class Mender:
         return ops.tensordot(owners, worst, axes=[[0], [0]])
 
 
-def menders(guarantees: Sequence[Guarantee]) -> list[Mender]:
+def menders(guarantees: Sequence[Guarantee], dtype: str) -> list[Mender]:
     """Curvature comes first, since mending a rise afterwards keeps it."""
     kinds = ([each for each in guarantees if each.is_monotone == kind] for kind in (False, True))
-    return [Mender(each) for each in kinds if each]
+    return [Mender(each, dtype) for each in kinds if each]
 
 
-def _stack(matrices: Sequence[Array], rows: int, columns: int) -> Array:
+def _stacked(matrices: Sequence[Array], rows: int, columns: int, dtype: str) -> Array:
     padding = (np.pad(m, [(0, rows - m.shape[0]), (0, columns - m.shape[1])]) for m in matrices)
-    return np.stack(list(padding)).astype("float32")
+    return np.stack(list(padding)).astype(dtype)

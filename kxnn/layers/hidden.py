@@ -25,7 +25,14 @@ def add_filled(layer: keras.Layer, name: str, values: Array, trainable: bool = F
     )
 
 
-class HiddenLayers(keras.Layer):
+class FullPrecision(keras.Layer):
+    """Computes in its weights' dtype under a mixed policy: float16 cannot tell knots apart."""
+
+    def __init__(self, dtype: Any = None, **kwargs: Any) -> None:
+        super().__init__(dtype=keras.dtype_policies.get(dtype).variable_dtype, **kwargs)
+
+
+class HiddenLayers(FullPrecision):
     """One multilayer perceptron per term, on inputs between -1 and 1 if it `is_first`."""
 
     def __init__(
@@ -34,9 +41,10 @@ class HiddenLayers(keras.Layer):
         widths: Sequence[int],
         activation: Any,
         rng: np.random.Generator,
+        dtype: str,
         is_first: bool = True,
     ) -> None:
-        super().__init__(name="hidden")
+        super().__init__(name="hidden", dtype=dtype)
         self.activation = keras.activations.get(activation)
         self.kernels, self.biases = [], []
         for depth, (inputs, units) in enumerate(pairwise(widths)):

@@ -11,12 +11,12 @@ from keras import ops
 from kxnn.families import Tensor
 from kxnn.layers import grids
 from kxnn.layers.grids import Slots, pick
-from kxnn.layers.hidden import HiddenLayers, add_filled
+from kxnn.layers.hidden import FullPrecision, HiddenLayers, add_filled
 from kxnn.maths.axes import Array, Axis, padded
 from kxnn.names import check_count
 
 
-class KnotNetworks(keras.Layer, ABC):
+class KnotNetworks(FullPrecision, ABC):
     """A batch of small networks that run on a grid of knots, not on rows.
 
     Each is a layer of hinge units at the knots with the output weights `kernel`, plus the hidden
@@ -60,7 +60,7 @@ class KnotNetworks(keras.Layer, ABC):
         self.hidden: Any = self.make_hidden(len(mass), widths, rng) if self.hidden_units else None
 
     def make_hidden(self, terms: int, widths: Sequence[int], rng: np.random.Generator) -> Any:
-        return HiddenLayers(terms, widths, self.activation, rng)
+        return HiddenLayers(terms, widths, self.activation, rng, self.dtype)
 
     def hinge_tables(self, slots: Slots) -> Tensor:
         return grids.integrate(pick(self.kernel, slots), self.steps(slots))
@@ -126,10 +126,10 @@ class KnotNetworks(keras.Layer, ABC):
         return ops.reshape(self.hidden.run(self.points(slots), slots), shape)
 
 
-def layout(axes: Sequence[Axis]) -> tuple[Array, Array]:
+def layout(axes: Sequence[Axis], dtype: str) -> tuple[Array, Array]:
     """The (axes, slots) hinge sizes, and the coordinates from -1 to 1; 0 at unordered slots."""
     width = max(axis.size for axis in axes)
     # Smaller steps on finer axes keep an optimizer's update to the whole curve the same size.
     steps = padded([np.full(axis.knots, 2 / max(axis.knots, 2)) for axis in axes], width=width)
     coordinates = padded([2 * axis.ranks - 1 for axis in axes], width=width)
-    return steps.astype("float32"), coordinates.astype("float32")
+    return steps.astype(dtype), coordinates.astype(dtype)

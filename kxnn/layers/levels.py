@@ -24,16 +24,18 @@ def level_slots(cells: Mapping[Column, Tensor]) -> dict[Column, Tensor]:
     # Tables are padded to the longest of their group, so a long one must not join short ones.
     groups = defaultdict(list)
     for column, each in cells.items():
-        groups[each.dtype == tf.string, (len(column.slots_by_text) // 64).bit_length()].append(
-            column
-        )
+        dtype = each.dtype if each.dtype in (tf.string, tf.float32) else tf.float64
+        groups[dtype, (len(column.slots_by_text) // 64).bit_length()].append(column)
     slots: dict[Column, Tensor] = {}
-    for (is_text, _), columns in groups.items():
+    for (dtype, _), columns in groups.items():
+        is_text = dtype == tf.string
         own = tf.stack([cells[c] if is_text else tf.cast(cells[c], "float64") for c in columns])
         if is_text:
             found = _of_texts(own, columns)
         else:
-            found = tf.where(tf.math.is_nan(own), own, _by_number(own, columns))
+            found = tf.where(
+                tf.math.is_nan(own), own, _by_number(own, columns, dtype == tf.float32)
+            )
         slots |= zip(columns, tf.unstack(found), strict=True)
     return slots
 
@@ -41,7 +43,7 @@ def level_slots(cells: Mapping[Column, Tensor]) -> dict[Column, Tensor]:
 def _of_texts(texts: Tensor, columns: Sequence[Column]) -> Tensor:
     texts = tf.strings.strip(texts)
     lower = tf.strings.lower(texts, encoding="utf-8")
-    slots = np.float64(UNSEEN)
+    slots = _otherwise(columns)
     if any(column.slots_by_number for column in columns):
         digits = tf.where(lower == "true", "1", tf.where(lower == "false", "0", lower))
         digits = tf.where(tf.strings.regex_full_match(digits, NUMBER), digits, "nan")
@@ -60,10 +62,15 @@ def _by_text(texts: Tensor, tables: Sequence[Mapping[str, float]], otherwise: Te
     return _look_up(hashed(texts), keys, slots, HASHES, otherwise)
 
 
-def _by_number(numbers: Tensor, columns: Sequence[Column]) -> Tensor:
-    keys = [np.array(list(column.slots_by_number), float) for column in columns]
-    slots = [np.array(list(column.slots_by_number.values())) for column in columns]
-    return _look_up(numbers, keys, slots, np.inf, np.float64(UNSEEN))
+def _by_number(numbers: Tensor, columns: Sequence[Column], is_single: bool = False) -> Tensor:
+    tables = [each.slots_by_single if is_single else each.slots_by_number for each in columns]
+    keys = [np.array(list(table), float) for table in tables]
+    slots = [np.array(list(table.values())) for table in tables]
+    return _look_up(numbers, keys, slots, np.inf, _otherwise(columns))
+
+
+def _otherwise(columns: Sequence[Column]) -> Tensor:
+    return np.array([[each.other_slot] for each in columns], float)
 
 
 def _look_up(

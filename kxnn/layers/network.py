@@ -12,7 +12,7 @@ from kxnn.families import Tensor
 from kxnn.layers import grids
 from kxnn.layers.grids import Slots
 from kxnn.layers.guarantees import Guarantee, menders
-from kxnn.layers.hidden import add_filled
+from kxnn.layers.hidden import FullPrecision, add_filled
 from kxnn.layers.ridges import Ridges
 from kxnn.layers.terms import Lookup, MainEffects, Pairs, Term, Terms
 from kxnn.maths.axes import Array, chunks
@@ -23,22 +23,24 @@ Lookups: TypeAlias = dict[str, Lookup]
 """A `Lookup` for each kind of term in use."""
 
 
-class AdditiveNetwork(keras.Layer):
+class AdditiveNetwork(FullPrecision):
     """η less the offset, in standard units, from the encoder's positions."""
 
     def __init__(
         self, groups: Sequence[Terms], outputs: int, guarantees: Sequence[Guarantee]
     ) -> None:
-        super().__init__(name="network")
+        super().__init__(name="network", dtype=groups[0].dtype)
         self.groups = {group.kind: group for group in groups}
         self.guarantees = tuple(guarantees)
-        self.menders = tuple(menders(guarantees))
+        self.menders = tuple(menders(guarantees, self.dtype))
         self.mains.bent = {each.feature for each in guarantees if not each.is_monotone}
         self.intercept = add_filled(self, "intercept", np.zeros(outputs), trainable=True)
         self.dispersion = add_filled(self, "dispersion", np.zeros(outputs))
         """In standard units. It is 0 until a fit has finished."""
-        self.progress = add_filled(self, "progress", np.zeros(2, int))
-        """The training phase and its round. As a weight, it lets a backup resume."""
+        self.progress = add_filled(self, "progress", np.array([-1, 0]))
+        """The training phase, or -1 before any, and its round. It lets a backup resume."""
+        self.barred: set[tuple[str, tuple[int, ...]]] = set()
+        """The kinds and columns of the terms that were dropped for good."""
         self.built = True
 
     @property
@@ -73,7 +75,7 @@ class AdditiveNetwork(keras.Layer):
 
     def scoring_weights(self) -> list[keras.Variable]:
         """The weights that a row's score depends on."""
-        records = {"dispersion", "progress", "spread", "errors"}
+        records = {"dispersion", "spread", "errors"}
         return [weight for weight in self.weights if weight.name not in records]
 
     def kept(self, kinds: Collection[str] | None = None) -> list[Term]:
@@ -94,7 +96,38 @@ class AdditiveNetwork(keras.Layer):
         grids.put(self.mains.combination.kernel, revived, 0.0)
         self.mains.set_kept(revived, True)
 
-    def drop(self, terms: Iterable[Term]) -> None:
+    def needed(self) -> set[Term]:
+        """The main effects through which the kept pairs' guarantees are kept."""
+        bound = {each.feature for each in self.guarantees}
+        pairs = self.kept(["pair"]) if bound else []
+        return {Term("main", f, (f,)) for pair in pairs for f in bound.intersection(pair.features)}
+
+    def forced(self) -> set[Term]:
+        forced = self.pairs.rules.forced if self.pairs is not None else ()
+        return {term for term in self.kept(["pair"]) if term.features in forced}
+
+    def frozen_kinds(self) -> set[str]:
+        layers = {kind: group._flatten_layers() for kind, group in self.groups.items()}
+        return {kind for kind, own in layers.items() if not all(each.trainable for each in own)}
+
+    def revive_mains(self) -> None:
+        terms = (Term("main", slot, (slot,)) for slot in self.mains.candidates.tolist())
+        self.mains.set_kept([term.slot for term in terms if not self.is_barred(term)], True)
+
+    def is_barred(self, term: Term) -> bool:
+        """A pair goes with a main effect through which its guarantee is kept."""
+        bound = {each.feature for each in self.guarantees}.intersection(term.features)
+        parents = {("main", (feature,)) for feature in bound}
+        return not self.barred.isdisjoint({(term.kind, term.features), *parents})
+
+    def drop(self, terms: Iterable[Term] = ()) -> None:
+        """Drop terms for good: no later phase, and no restored weights, bring them back."""
+        self.barred.update((term.kind, term.features) for term in terms)
+        if self.barred:
+            self.prune(filter(self.is_barred, self.kept()))
+
+    def prune(self, terms: Iterable[Term]) -> None:
+        """Drop terms, which a later phase may look at again."""
         terms = list(terms)
         for kind, group in self.groups.items():
             group.set_kept([term.slot for term in terms if term.kind == kind], False)
@@ -118,7 +151,7 @@ class AdditiveNetwork(keras.Layer):
 
     def contributions(self, lookups: Lookups, positions: Tensor) -> Tensor:
         """The (rows, terms, outputs) values of the terms."""
-        nothing = ops.zeros((ops.shape(positions)[0], 0, self.intercept.shape[0]))
+        nothing = ops.zeros((ops.shape(positions)[0], 0, self.intercept.shape[0]), self.dtype)
         return ops.concatenate([nothing, *self.look_up(lookups, positions).values()], axis=1)
 
     def sums(self, positions: Array) -> Array:
@@ -167,7 +200,7 @@ class AdditiveNetwork(keras.Layer):
         tables = {}
         for kind, lookup in sorted(self.tabulate(mended=mended).items()):
             group = self.groups[kind]
-            for term, table in zip(group.kept(), np.asarray(lookup["tables"], float), strict=True):
+            for term, table in zip(group.kept(), np.array(lookup["tables"], float), strict=True):
                 tables[term] = table[group.cells(term)]
         return tables
 
@@ -177,7 +210,7 @@ class AdditiveNetwork(keras.Layer):
             own = {term: table for term, table in tables.items() if term.kind == kind}
             if own:
                 intercept = intercept + group.assign(own)
-        self.intercept.assign(np.asarray(intercept, "float32"))
+        self.intercept.assign(np.asarray(intercept, self.dtype))
 
     def variances(self) -> dict[Term, float]:
         """Each kept term's variance over the training rows, summed over outputs."""
@@ -192,10 +225,10 @@ class AdditiveNetwork(keras.Layer):
 
 def _overlap(values: dict[str, Tensor], lookups: Lookups) -> Tensor:
     """The marginal clarity penalty: Σ |mean(h_j f_jk)| over each pair and its two parents."""
-    rows = ops.cast(ops.shape(values["main"])[0], "float32")
+    rows = ops.cast(ops.shape(values["main"])[0], values["main"].dtype)
     products = grids.across_replicas(
         ops.einsum("nmo,npo->mpo", values["main"], values["pair"]) / rows
     )
     sides = ops.reshape(lookups["pair"]["columns"], (1, -1, 2))
     is_parent = ops.any(lookups["main"]["columns"][:, None, None] == sides, axis=-1, keepdims=True)
-    return ops.sum(ops.abs(products) * ops.cast(is_parent, "float32"))
+    return ops.sum(ops.abs(products) * ops.cast(is_parent, products.dtype))

@@ -52,9 +52,9 @@ class PairSubnetworks(KnotNetworks):
 
     def build(self, input_shape: tuple[int, ...]) -> None:
         coarse = [axis.coarsened for axis in self.axes]
-        self._steps, self._coordinates = layout(coarse)
+        self._steps, self._coordinates = layout(coarse, self.dtype)
         self._marginals = padded([axis.mass for axis in coarse])
-        self._coarse = padded([axis.coarse for axis in self.axes]).astype("float32")
+        self._coarse = padded([axis.coarse for axis in self.axes]).astype(self.dtype)
         rng = np.random.default_rng(self.seed)
         self.pairs = add_filled(self, "pairs", self._first_pairs)
         self.build_networks(self._product_mass(self._first_pairs), 2 + EMBEDDING, rng)
@@ -72,11 +72,11 @@ class PairSubnetworks(KnotNetworks):
 
     def points(self, slots: Slots) -> Tensor:
         pairs = pick(self.pairs, slots)
-        unordered = grids.take((self._steps == 0).astype("float32"), pairs, axis=0)
+        unordered = grids.take((self._steps == 0).astype(self.dtype), pairs, axis=0)
         # Each side's coordinate has an input of its own; their embeddings add up.
         own = (
             grids.take(self._coordinates, pairs, axis=0)[..., None]
-            * np.eye(2, dtype="float32")[:, None]
+            * np.eye(2, dtype=self.dtype)[:, None]
         )
         sides = ops.concatenate([own, pick(self.embeddings, slots) * unordered[..., None]], axis=-1)
         points = sides[:, 0, :, None] + sides[:, 1, None, :]
@@ -91,7 +91,9 @@ class PairSubnetworks(KnotNetworks):
     def look_up(positions: Tensor, tables: Tensor, columns: Tensor, coarse: Tensor) -> Tensor:
         """The (rows, pairs, outputs) values of tables at the encoder's positions."""
         fine = grids.take(positions, columns, axis=1)
-        located = grids.interpolate(coarse, [fine])[..., 0] + ops.minimum(fine, 0.0)
+        located = grids.interpolate(coarse, [fine])[..., 0] + ops.cast(
+            ops.minimum(fine, 0.0), coarse.dtype
+        )
         return grids.interpolate(tables, [located[:, 0::2], located[:, 1::2]])
 
     def call(self, inputs: Tensor) -> Tensor:

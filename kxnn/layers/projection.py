@@ -7,13 +7,13 @@ import numpy as np
 from keras import ops
 
 from kxnn.families import Tensor, register
-from kxnn.layers.hidden import add_filled
+from kxnn.layers.hidden import FullPrecision, add_filled
 from kxnn.maths.directions import retract
 from kxnn.names import check_count
 
 
 @register
-class Projection(keras.Layer):
+class Projection(FullPrecision):
     """x W: (rows, features) to (rows, units). The weight `kernel` is W, with unit columns.
 
     Args:
@@ -73,7 +73,7 @@ class Normalised(keras.constraints.Constraint):
         if not self.orthogonal:
             return ops.normalize(kernel, axis=0)
         basis, triangle = ops.qr(kernel)
-        return basis * ops.where(ops.diagonal(triangle) < 0, -1.0, 1.0)
+        return basis * ops.cast(ops.where(ops.diagonal(triangle) < 0, -1.0, 1.0), basis.dtype)
 
 
 def cayley_step(basis: Tensor, gradient: Tensor, step_size: Tensor) -> Tensor:
@@ -84,7 +84,7 @@ def cayley_step(basis: Tensor, gradient: Tensor, step_size: Tensor) -> Tensor:
     """
     left = ops.concatenate([gradient, basis], axis=1)
     right = ops.transpose(ops.concatenate([basis, -gradient], axis=1))
-    system = ops.eye(left.shape[1]) + step_size / 2 * (right @ left)
+    system = ops.eye(left.shape[1], dtype=left.dtype) + step_size / 2 * (right @ left)
     moved = basis - step_size * (left @ ops.solve(system, right @ basis))
     # One Newton-Schulz step keeps rounding errors from adding up.
     return 1.5 * moved - 0.5 * moved @ (ops.transpose(moved) @ moved)

@@ -49,7 +49,7 @@ class Ridges(Terms):
         projection.build((None, len(columns)))
         self.projection = projection
         width = max(axes[column].size for column in columns)
-        self._standard = padded([axes[c].standard for c in columns], width=width).astype("float32")
+        self._standard = padded([axes[c].standard for c in columns], width=width).astype(self.dtype)
         self.built = True
 
     def standardise(self, positions: Tensor, columns: Tensor = None) -> Tensor:

@@ -65,10 +65,12 @@ class Subnetworks(KnotNetworks):
         axes = self.axes or [Axis.even(self.knots)] * columns
         if len(axes) != columns:
             raise ValueError(f"Expected a column for each of {len(axes)} axes: got {columns}.")
-        self._steps, self._coordinates = layout(axes)
+        self._steps, self._coordinates = layout(axes, self.dtype)
         mass = padded([axis.mass for axis in axes])
         self.build_networks(mass, 1, np.random.default_rng(self.seed))
-        self._rising = _signs(self.monotone, columns, "monotone", ("increasing", "decreasing"))
+        self._rising = _signs(
+            self.monotone, columns, "monotone", ("increasing", "decreasing")
+        ).astype(self.dtype)
         if self.axes is None:
             # The search among knots needs a width that is a power of two.
             self._even = np.arange(2 ** (self.knots - 1).bit_length()) * 2 / (self.knots - 1) - 1
@@ -97,7 +99,7 @@ class Subnetworks(KnotNetworks):
         mean = grids.across_replicas(ops.mean(inputs, axis=0))
         variance = grids.across_replicas(ops.mean(ops.square(inputs - mean), axis=0))
         reach = REACH * ops.sqrt(variance) + 1e-4 * ops.abs(mean) + 1e-20
-        grid = mean[:, None] + reach[:, None] * self._even.astype("float32")
+        grid = mean[:, None] + reach[:, None] * self._even.astype(self.dtype)
         self.grid.assign((1 - share) * self.grid + share * grid)
         mass = grids.knot_mass(grids.locate(inputs, self.grid, self.counts), self.knots)
         mass = grids.across_replicas(mass)
@@ -110,7 +112,7 @@ class Subnetworks(KnotNetworks):
         ordered = pick(self._steps > 0, slots)[..., None]
         signs = pick(self._rising, slots)[:, None, None]
         # Reflecting a wrong rise, where clipping would zero it, leaves no network without gradient.
-        wrong = ops.relu(-signs * ops.diff(tables, axis=1)) * ops.cast(ordered[:, 1:], "float32")
+        wrong = ops.relu(-signs * ops.diff(tables, axis=1)) * ops.cast(ordered[:, 1:], self.dtype)
         mended = 2 * signs * grids.running_sum(ops.pad(wrong, [[0, 0], [1, 0], [0, 0]]))
         return ops.where(ordered, tables + mended, tables)
 
@@ -134,4 +136,4 @@ def _signs(shapes: Any, columns: int, argument: str, known: Sequence[str]) -> Ar
         raise ValueError(f"{argument} needs one entry for each of {columns} columns: got {shapes}.")
     for shape in set(shapes) - {None}:
         check_choice(argument, shape, known)
-    return np.array([SIGNS.get(shape, 0) for shape in shapes], "float32")
+    return np.array([SIGNS.get(shape, 0) for shape in shapes])

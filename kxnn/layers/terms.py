@@ -14,7 +14,7 @@ from kxnn.families import Tensor
 from kxnn.layers import grids
 from kxnn.layers.combination import SparseCombination
 from kxnn.layers.grids import Slots, pick
-from kxnn.layers.hidden import add_filled
+from kxnn.layers.hidden import FullPrecision, add_filled
 from kxnn.layers.knot_networks import KnotNetworks
 from kxnn.layers.pair_subnetworks import PairSubnetworks
 from kxnn.layers.subnetworks import Subnetworks
@@ -34,7 +34,7 @@ class Term(NamedTuple):
     features: tuple[int, ...]
 
 
-class Terms(keras.Layer, ABC):
+class Terms(FullPrecision, ABC):
     """Terms of one kind. Which of them are kept lives in weights, so any checkpoint is whole."""
 
     kind: ClassVar[str]
@@ -43,12 +43,13 @@ class Terms(keras.Layer, ABC):
     def __init__(
         self, axes: Sequence[Axis], networks: KnotNetworks, inputs: int, l1: float
     ) -> None:
-        super().__init__(name=f"{self.kind}_terms")
+        super().__init__(name=f"{self.kind}_terms", dtype=networks.dtype)
         self.axes = tuple(axes)
         self.networks = networks
-        networks.build((None, inputs))
-        self.combination = SparseCombination(l1, use_bias=False, name="combination")
-        self.combination.build(networks.compute_output_shape((None, inputs)))
+        self.combination = SparseCombination(l1, False, name="combination", dtype=self.dtype)
+        with keras.name_scope(self.name):
+            networks.build((None, inputs))
+            self.combination.build(networks.compute_output_shape((None, inputs)))
         self.spread = add_filled(self, "spread", np.ones(self.combination.kernel.shape))
         """A term's standard deviation over rows, divided by the one over knots, which is |β|."""
         self.errors = add_filled(self, "errors", np.zeros(networks.kernel.shape))

@@ -16,15 +16,15 @@ def project(
     start: Array,
     violated: Callable[[Array], Array],
     rounds: int = MOST_ROUNDS,
-) -> Array:
-    """The coefficients c nearest to `start` that break no constraint aᵀc ≥ 0.
+) -> tuple[Array, float]:
+    """The coefficients c nearest to `start` that break no constraint aᵀc ≥ 0, and the nats lost.
 
     There can be too many constraints to list, so `violated` gives the (coefficients, count)
     columns a of the worst ones at a point. They are added until none is left,
     or for so many `rounds`.
     """
     current, active = start, np.zeros((len(start), 0))
-    margins = np.zeros(0)
+    margins, move = np.zeros(0), np.zeros((len(start), 1))
     for _ in range(rounds):
         cuts = violated(current)
         if not cuts.shape[1]:
@@ -38,6 +38,7 @@ def project(
         multipliers = nnls(factor.T, -np.linalg.solve(factor, margins), maxiter=50 * len(margins))[
             0
         ]
-        current = start + posterior.whiten(active @ multipliers[:, None], transposed=True)[:, 0]
+        move = active @ multipliers[:, None]
+        current = start + posterior.whiten(move, transposed=True)[:, 0]
         active, margins = active[:, multipliers > 0], margins[multipliers > 0]
-    return current
+    return current, float(np.sum(move**2) / 2)

@@ -52,3 +52,8 @@ class Requirement:
             rows[key] = sparse.diags_array(1.0 * (values.min(axis=1) < 0)) @ operator[worst]
         start = np.zeros(self.count)
         return sum((operator @ tables[key] for key, operator in rows.items()), start), rows
+
+
+def cost_key(subject: Any, shape: str) -> str:
+    """The name under which a model records what a `Requirement` cost."""
+    return f"{shape} {getattr(subject, 'slot', subject)}"

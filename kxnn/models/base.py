@@ -2,8 +2,9 @@
 
 import os
 from abc import ABC
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from functools import partial
+from itertools import count
 from typing import Any
 
 import keras
@@ -14,8 +15,8 @@ from kxnn import explain, rating, reasons, summary, verification
 from kxnn.export import export_saved_model
 from kxnn.maths.axes import Array
 from kxnn.models.fitting import Fitting
-from kxnn.names import check_choice, check_count
-from kxnn.schema.batches import batches
+from kxnn.names import check_choice, check_count, printable
+from kxnn.schema.batches import Steps, batches
 from kxnn.training.inputs import scored
 from kxnn.training.objective import Objective
 from kxnn.unseen import one_warning
@@ -33,7 +34,8 @@ class AdditiveModel(Fitting, ABC):
             order.
         categorical: Numeric columns to treat as levels. Text, boolean and `category` columns are
             levels already.
-        special_values: By column, codes that get an effect each, off the curve.
+        special_values: By column, codes that get an effect each, off the curve. A plain list is
+            for all numeric columns.
         monotone: By column, "increasing" or "decreasing". It holds for η as a whole, on the whole
             line, whatever the other columns hold. Blanks and special codes are exempt.
         curvature: By column, "convex" or "concave", likewise, within the training range.
@@ -49,6 +51,8 @@ class AdditiveModel(Fitting, ABC):
         x: Any,
         batch_size: int | None = None,
         verbose: int | str = 0,
+        steps: int | None = None,
+        callbacks: Sequence[keras.callbacks.Callback] | None = None,
         *,
         exposure: Any = None,
         offset: Any = None,
@@ -57,11 +61,42 @@ class AdditiveModel(Fitting, ABC):
 
         For two classes it is the probability of the positive one. Columns match by name,
         and `x` may be a stream, as in `fit`.
-        `batch_size` and `verbose` are accepted as in Keras, and change nothing.
+        The other arguments are Keras's. Batches change no prediction.
         """
-        score = partial(self.scorer().score, "mean")
-        means = np.concatenate(self._each_batch(score, x, exposure=exposure, offset=offset))
+        score, shifts = (
+            partial(self.scorer().score, "mean"),
+            {"exposure": exposure, "offset": offset},
+        )
+        hearers, size = self._hearers(callbacks), Steps(batch_size, steps, bool(callbacks))
+        if hearers is not None:
+            score = partial(_heard, hearers, count(), score)
+            hearers.on_predict_begin()
+        means = np.concatenate(self._each_batch(score, x, size, **shifts))
+        if hearers is not None:
+            hearers.on_predict_end()
+        if verbose and verbose != "auto":
+            print(f"Predicted {len(means):,} rows")
         return self.target.squeeze(means)
+
+    def predict_on_batch(self, x: Any) -> Array:
+        return self.predict(x)
+
+    def test_on_batch(
+        self, x: Any, y: Any = None, sample_weight: Any = None, return_dict: bool = False
+    ) -> Any:
+        return self.evaluate(x, y, sample_weight=sample_weight, return_dict=return_dict)
+
+    def train_on_batch(self, *args: Any, **options: Any) -> None:
+        raise NotImplementedError(
+            "A single step would leave the terms' centring and bands out of date. Call fit again, "
+            "or train this model as a layer of your own."
+        )
+
+    @property
+    def classes(self) -> list[Any]:
+        """The labels, in the order of `predict`'s columns. Of two, the positive one is last."""
+        self.check_fitted()
+        return self.target.labels
 
     def eta(self, x: Any, *, exposure: Any = None, offset: Any = None) -> Array:
         """The (rows, outputs) predictions on the scale of the link."""
@@ -72,6 +107,7 @@ class AdditiveModel(Fitting, ABC):
         """Each row's TensorFlow Probability distribution, for quantiles and likelihoods.
 
         The dispersion is fitted, for a row of average weight. Uncertainty in η is left out.
+        A distribution of classes is over their places in `classes`, and has no quantiles.
         """
         eta = keras.ops.convert_to_tensor(self.eta(x, exposure=exposure, offset=offset))
         dispersion = self.network.dispersion.numpy() * np.square(self.target.scale)
@@ -84,15 +120,21 @@ class AdditiveModel(Fitting, ABC):
         batch_size: int | None = None,
         verbose: int | str = 0,
         sample_weight: Any = None,
+        steps: int | None = None,
+        callbacks: Sequence[keras.callbacks.Callback] | None = None,
         return_dict: bool = False,
         *,
         exposure: Any = None,
         offset: Any = None,
     ) -> float | list[float] | dict[str, float]:
         """The mean loss without penalties, then any compiled metrics, in the target's units."""
-        outcomes = scored(self.scorer(), x, y, sample_weight, exposure=exposure, offset=offset)
+        size, shifts = (
+            Steps(batch_size, steps, bool(callbacks)),
+            {"exposure": exposure, "offset": offset},
+        )
+        outcomes = scored(self.scorer(), x, y, sample_weight, size, **shifts)
         with one_warning():
-            scores = Objective(self).scores_over(outcomes)
+            scores = Objective(self).scores_over(outcomes, self._hearers(callbacks))
         if verbose:
             print(*(f"{name} {value:.5g}" for name, value in scores.items()), sep="  ")
         if return_dict:
@@ -168,22 +210,47 @@ class AdditiveModel(Fitting, ABC):
 
     def verify(self) -> verification.Verification:
         """Prove each constraint from the fitted tables, or raise a `VerificationError`."""
-        result = verification.verify(self.scorer())
+        result = verification.verify(self.scorer(), self.record.costs)
         if not result:
             raise verification.VerificationError(f"The model fails its checks.\n{result}")
         return result
 
-    def summary(self, print_fn: Callable[[str], Any] = print, **keras_options: Any) -> None:
-        """Print how each column was read, and the kept terms."""
+    def summary(self, print_fn: Callable[[str], Any] | None = None, **keras_options: Any) -> None:
+        """Print how each column was read, and the kept terms. Keras's options add its own table."""
         terms = summary.describe_terms(self.scorer(), type(self).__name__)
-        print_fn(f"{summary.describe_columns(self.encoder.schema)}\n\n{terms}")
+        text = f"{summary.describe_columns(self.encoder.schema)}\n\n{terms}"
+        print_fn(text) if print_fn else print(printable(text))
+        if keras_options:
+            super().summary(print_fn=print_fn, **keras_options)
 
-    def export(self, filepath: str | os.PathLike[str], verbose: Any = None) -> None:
-        """Write a SavedModel for TF-Serving, which takes raw columns by name."""
+    def export(
+        self, filepath: str | os.PathLike[str], format: str = "tf_saved_model", verbose: Any = None
+    ) -> None:
+        """Write a SavedModel for TF-Serving, which takes raw columns by name.
+
+        It replaces the files of an earlier export, and no others.
+        """
+        check_choice("format", format, ["tf_saved_model"])
         self.team.on_chief(export_saved_model, self.scorer(), filepath)
+        if verbose:
+            print(printable(f"Wrote a SavedModel to {filepath}"))
 
-    def _each_batch(self, function: Callable[..., Any], x: Any, **given: Any) -> list[Any]:
+    def _hearers(self, callbacks: Any) -> keras.callbacks.CallbackList | None:
+        return keras.callbacks.CallbackList(callbacks, model=self) if callbacks else None
+
+    def _each_batch(
+        self, function: Callable[..., Any], x: Any, steps: Steps | None = None, **given: Any
+    ) -> list[Any]:
         """A function of each batch's frame and shifts."""
         with one_warning():
-            frames = (batch.frame for batch in batches(x, self._frame, **given))
-            return [function(each, self.target.read_shifts(each, **given)) for each in frames]
+            parts = batches(x, self.encoder.schema.frame, steps, **given)
+            return [function(frame, self.target.read_shifts(frame, **own)) for frame, own in parts]
+
+
+def _heard(
+    hearers: keras.callbacks.CallbackList, numbers: Iterator[int], score: Callable, *batch: Any
+) -> Array:
+    hearers.on_predict_batch_begin(number := next(numbers))
+    means = score(*batch)
+    hearers.on_predict_batch_end(number, {"outputs": means})
+    return means

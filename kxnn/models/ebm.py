@@ -7,15 +7,20 @@ from typing import Any
 import keras
 import numpy as np
 
+from kxnn.advice import advise, warn_of_outliers
 from kxnn.families import register
 from kxnn.layers.terms import MainEffects, PairRules, Pairs, Term, Terms
 from kxnn.models import ebm_tables
 from kxnn.models.base import AdditiveModel
 from kxnn.schema import Schema, as_frame
+from kxnn.schema.frames import is_stream, is_unnamed
 from kxnn.target import Target
 from kxnn.training.finish import dispersion
 from kxnn.training.inputs import labelled
 from kxnn.training.run import Phase
+
+READING = "kind", "served_as_text", "pooled", "date_order"
+"""What a column keeps of how kxnn read it."""
 
 
 @register
@@ -54,32 +59,34 @@ class EBM(AdditiveModel):
         y: Any,
         verbose: int | str = 0,
         sample_weight: Any = None,
-        class_weight: Mapping[Any, float] | None = None,
+        class_weight: Any = None,
         *,
         exposure: Any = None,
         offset: Any = None,
     ) -> keras.callbacks.History:
         """Read the table as any kxnn model does, boost with InterpretML, and take its tables."""
-        if self.built:
+        if self.is_fitted:
             raise ValueError("An EBM's tables cannot be trained further. Fit a new model.")
-        data = next(
-            labelled(as_frame(x), y, sample_weight, as_frame, exposure=exposure, offset=offset)
-        )
-        target = data.with_shifts(self._learn_target(data))
+        x = as_frame(x) if is_stream(x) else x  # This refuses it.
+        data = next(labelled(x, y, sample_weight, as_frame, exposure=exposure, offset=offset))
+        target, schema, class_weight = self._read(data, class_weight, is_unnamed(x))
         rows = data.labels(target, class_weight)
-        schema = Schema.learn(data.features, categorical=self.categorical)
+        has_outliers = warn_of_outliers(target, rows, data.frame.index)
         booster = ebm_tables.boost(
             data.frame, schema, target, rows, {"random_state": self.seed} | self.options
         )
-        converted = ebm_tables.read_schema(booster)
+        pools = {c.name: c.slot_values()[len(c.levels)] for c in schema.columns if c.pooled}
+        converted = ebm_tables.read_schema(booster, pools)
         columns = [
-            replace(column, kind=own.kind, served_as_text=own.served_as_text)
+            replace(column, **{name: getattr(own, name) for name in READING})
             for column, own in zip(converted.columns, schema.columns, strict=True)
         ]
         self.take(booster, Schema(tuple(columns)), target)
         shifted = self.eta(data.frame, **data.shifts) - self.target.center
         used = replace(rows, y=target.in_target_units(rows.y) - self.target.center)
         self.network.dispersion.assign(dispersion(target.family, used, shifted, 1.0))
+        positions = self.encoder.positions(data.frame)
+        advise(self.scorer(), replace(rows, positions=positions), {}, has_outliers)
         return keras.callbacks.History()
 
     def take(self, booster: Any, schema: Schema, target: Target) -> None:
@@ -93,7 +100,7 @@ class EBM(AdditiveModel):
             schema, replace(target, center=tuple(center.tolist()), scale=(1.0,) * len(center))
         )
         network = self.network
-        network.drop(network.kept())
+        network.prune(network.kept())
         if network.pairs is not None:
             network.pairs.add(pairs)
         tables, masses, errors = {}, {}, {}
@@ -109,16 +116,18 @@ class EBM(AdditiveModel):
             group.store(group.networks.mass, masses)
             group.store(group.errors, errors)
         network.write(tables, intercept - center)
+        network.progress.assign([0, 0])
 
 
-def from_ebm(booster: Any) -> EBM:
+def from_ebm(booster: Any, family: Any = None) -> EBM:
     """A fitted InterpretML regressor or classifier as a kxnn model with the same predictions.
 
-    The bands of `effect` come from the spread of its outer bags.
+    The bands of `effect` come from the spread of its outer bags. `family` is for a merged EBM
+    with a log link, which does not record its own.
     """
     if not hasattr(booster, "term_scores_"):
         raise TypeError(f"from_ebm needs a fitted Explainable Boosting Machine: got {booster!r}.")
     classes = list(getattr(booster, "classes_", ()))
     model = EBM(positive_class=classes[1] if len(classes) == 2 else None)
-    model.take(booster, ebm_tables.read_schema(booster), ebm_tables.read_target(booster))
+    model.take(booster, ebm_tables.read_schema(booster), ebm_tables.read_target(booster, family))
     return model

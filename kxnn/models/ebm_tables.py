@@ -4,12 +4,15 @@ Each axis of an EBM's table has the blank first, then the bins, then the unseen 
 can have coarser bins in pairs than on its own.
 """
 
+from collections.abc import Mapping
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from kxnn import families
+from kxnn.alerts import UnknownFamilyWarning, warn
 from kxnn.maths.axes import Array, Axis
 from kxnn.schema import Column, Schema
 from kxnn.schema import cells as read
@@ -23,6 +26,7 @@ OBJECTIVES = {
     "poisson": "poisson_deviance",
     "gamma": "gamma_deviance",
     "tweedie": "tweedie_deviance",
+    "log_gaussian": "rmse_log",
 }
 
 
@@ -47,8 +51,10 @@ def boost(
         values = column.read(frame[column.name])
         is_levels = column.kind == "levels" and not column.is_constant
         if is_levels:
-            codes, texts = read.distinct_texts(frame[column.name], column.name)
-            values = np.array([*texts, None], object)[codes]
+            # InterpretML would store every rare level, so it gets their pool's name.
+            values = np.array([*column.slot_values(), None], object)[
+                np.nan_to_num(values, nan=-1).astype(int)
+            ]
         columns[column.name] = pd.Series(values, dtype=values.dtype)
         types.append("nominal" if is_levels else "continuous")
     kind = (
@@ -64,34 +70,58 @@ def boost(
     )
 
 
-def read_target(booster: Any) -> Target:
-    objective, _, parameter = str(booster.objective).partition(":")
+def read_target(booster: Any, family: Any) -> Target:
     classes = tuple(map(read.level_text, getattr(booster, "classes_", ())))
-    by_link = {"identity": "gaussian", "logit": "binomial", "mlogit": "multinomial", "log": "gamma"}
+    by_link = {
+        "identity": "gaussian",
+        "logit": "binomial",
+        "mlogit": "multinomial",
+        "log": "poisson",
+    }
     if booster.link_ not in by_link:
         raise ValueError(f"An EBM with the link {booster.link_!r} cannot be converted.")
-    name = by_link[booster.link_]
-    if name == "gamma":
-        name = next((key for key, value in OBJECTIVES.items() if value == objective), name)
-    family = families.get(name)
-    if name == "tweedie" and parameter:
-        family = families.Tweedie(float(parameter.partition("=")[2]))
-    return Target("target", family, classes)
+    usual = families.get(by_link[booster.link_])
+    family = families.get(family or (_log_family(booster) if booster.link_ == "log" else usual))
+    if family.link_name != usual.link_name:
+        raise ValueError(
+            f"The family {family.name!r} does not have the EBM's {booster.link_} link."
+        )
+    are_numbers = read.holds_numbers(pd.Series(getattr(booster, "classes_", []), dtype=object))
+    return Target("target", family, classes, has_text_labels=not are_numbers)
 
 
-def read_schema(booster: Any) -> Schema:
+def _log_family(booster: Any) -> Any:
+    objective, _, parameter = str(getattr(booster, "objective", "")).lower().partition(":")
+    name = next((key for key, value in OBJECTIVES.items() if value == objective.strip()), None)
+    if name is None:
+        warn(
+            UnknownFamilyWarning,
+            "This EBM does not record its objective, as a merged one never does. Its predictions "
+            "are exact, but its loss is taken as Poisson's. Pass family= to from_ebm.",
+        )
+    if name == "tweedie" and parameter.strip():
+        return families.Tweedie(float(parameter.partition("=")[2]))
+    return name or "poisson"
+
+
+def read_schema(booster: Any, pools: Mapping[str, str] | None = None) -> Schema:
+    """`pools` names, by column, a level that stands for all rare ones."""
     if any(len(features) > 2 for features in booster.term_features_):
         raise ValueError("An EBM with terms in three or more features cannot be converted.")
-    return Schema(tuple(_column(booster, feature) for feature in range(len(booster.bins_))))
+    names, pools = map(str, booster.feature_names_in_), pools or {}
+    return Schema(tuple(_column(booster, f, name, pools.get(name)) for f, name in enumerate(names)))
 
 
 def read_term(booster: Any, index: int, schema: Schema) -> tuple[Array, Array, Array]:
     """A term's table, mass and standard errors, on the axes of its features in sorted order."""
     features = booster.term_features_[index]
     scores, weights = booster.term_scores_[index], booster.bin_weights_[index]
-    if any(np.take(scores, -1, axis).any() for axis in range(len(features))):
+    if any(
+        np.abs(np.take(scores, -1, axis)).max() > 1e-9 * np.abs(scores).max()
+        for axis in range(len(features))
+    ):
         raise ValueError(f"The term {booster.term_names_[index]!r} scores unseen values, not 0.")
-    bins = [_bins(booster, f, schema.columns[f].knots, len(features) - 1) for f in features]
+    bins = [_bins(booster, f, schema.columns[f], len(features) - 1) for f in features]
     cells = np.ix_(*(pd.unique(each) if features[1:] else each for each in bins))
     deviations = (getattr(booster, "standard_deviations_", None) or [None] * (index + 1))[index]
     errors = np.zeros_like(scores) if deviations is None else deviations
@@ -105,44 +135,44 @@ def read_term(booster: Any, index: int, schema: Schema) -> tuple[Array, Array, A
     return table, mass[..., 0], errors
 
 
-def _levels(booster: Any, feature: int) -> list[str]:
-    bins = booster.bins_[feature]
-    return sorted(bins[0], key=bins[0].__getitem__) if bins and isinstance(bins[0], dict) else []
-
-
-def _bins(booster: Any, feature: int, knots: tuple[float, ...], depth: int) -> Array:
+def _bins(booster: Any, feature: int, column: Column, depth: int) -> Array:
     """The EBM's bin for each of the column's slots, in main effects (depth 0) or pairs."""
-    all_bins = booster.bins_[feature] or [[]]
+    all_bins = booster.bins_[feature]
     bins = all_bins[min(depth, len(all_bins) - 1)]
     if isinstance(bins, dict):
-        return np.array([*(bins[level] for level in _levels(booster, feature)), 0])
-    return np.append(1 + np.searchsorted(bins, knots, side="right"), 0)
+        by_text = {read.level_text(level): place for level, place in bins.items()}
+        return np.array([*map(by_text.get, column.slot_values()[:-1]), 0])
+    return np.append(1 + np.searchsorted(bins, column.knots, side="right"), 0)
 
 
-def _column(booster: Any, feature: int) -> Column:
-    name, levels = str(booster.feature_names_in_[feature]), _levels(booster, feature)
-    knots: tuple[float, ...] = ()
-    if not (booster.bins_[feature] and isinstance(booster.bins_[feature][0], dict)):
-        cuts = np.unique(np.concatenate([[], *booster.bins_[feature]]))
-        lowest = np.fmin(
-            booster.feature_bounds_[feature][0], np.nextafter(cuts.min(initial=1e300), -np.inf)
+def _column(booster: Any, feature: int, name: str, pool: str | None) -> Column:
+    all_bins, is_text = booster.bins_[feature], booster.feature_types_in_[feature] != "continuous"
+    # Slots that stand alone hold each step exactly.
+    axis = Axis(np.zeros(0), np.zeros(0), np.ones(1), np.zeros(1))
+    column = Column(
+        name, "levels" if is_text else "number", axis, True, served_as_text=is_text, has_steps=True
+    )
+    if not all_bins:
+        return column  # It is in no term, so it is constant.
+    if isinstance(all_bins[0], dict):
+        texts = [read.level_text(each) for each in sorted(all_bins[0], key=all_bins[0].get)]  # type: ignore[arg-type]
+        if len(set(texts) - {""}) < len(texts):
+            raise ValueError(f"Column {name!r} has levels that are empty or differ only in spaces.")
+        is_text = not all(each in ("True", "False") or read.is_plain_number(each) for each in texts)
+        levels = tuple(each for each in texts if each != pool)
+        column = replace(column, levels=levels, pooled=int(pool in texts), served_as_text=is_text)
+    else:
+        cuts = np.unique(np.concatenate([[], *all_bins]))
+        below = np.nextafter(cuts.min(initial=1e300), -np.inf)
+        lowest, highest = booster.feature_bounds_[feature]
+        knots = np.unique(
+            [np.fmin(lowest, below), *cuts, np.fmax(highest, cuts.max(initial=lowest))]
         )
-        knots = (float(lowest), *cuts.tolist())
-    texts = tuple(map(read.level_text, levels))
-    if len(set(texts) - {""}) < len(texts):
-        raise ValueError(f"Column {name!r} has levels that are empty or differ only in spaces.")
-    coarse = pd.factorize(_bins(booster, feature, knots, 1))[0].astype(float)
+        column = replace(column, knots=tuple(knots[np.isfinite(knots)].tolist()))
+    coarse = pd.factorize(_bins(booster, feature, column, 1))[0].astype(float)
     mass = np.ones(len(coarse))
     if (feature,) in booster.term_features_:
-        bins = _bins(booster, feature, knots, 0)
-        mass = (
-            booster.bin_weights_[booster.term_features_.index((feature,))][bins]
-            / np.bincount(bins)[bins]
-        )
-    # Slots that stand alone hold each step exactly.
-    axis = Axis(np.zeros(0), np.zeros(0), mass / mass.sum(), coarse)
-    is_text = not all(text in ("True", "False") or read.is_plain_number(text) for text in texts)
-    kind: read.Kind = "number" if knots else "levels"
-    return Column(
-        name, kind, axis, True, knots, levels=texts, served_as_text=is_text, has_steps=True
-    )
+        bins = _bins(booster, feature, column, 0)
+        weights = booster.bin_weights_[booster.term_features_.index((feature,))]
+        mass = weights[bins] / np.bincount(bins)[bins]
+    return replace(column, axis=replace(axis, mass=mass / mass.sum(), coarse=coarse))

@@ -5,12 +5,12 @@ from math import comb
 from typing import Any
 
 from kxnn.callbacks import EarlyStopping, InteractionScreening, Pruning
-from kxnn.callbacks.screening import HEREDITIES
+from kxnn.callbacks.screening import read_heredity
 from kxnn.families import register
 from kxnn.layers.terms import MainEffects, PairRules, Pairs, Terms
 from kxnn.models.base import AdditiveModel
 from kxnn.models.recipes import tuning
-from kxnn.names import check_choice, check_count
+from kxnn.names import check_count
 from kxnn.schema import Schema
 from kxnn.training.run import Phase
 
@@ -23,7 +23,8 @@ class GAMINet(AdditiveModel):
 
     Args:
         interactions: The most pairs that screening may add.
-        heredity: "weak" tries pairs with one kept parent, "strong" with two, "none" all.
+        heredity: "weak" tries pairs with one kept parent, "strong" with two, "none" all. True
+            is "weak", and False "none".
         forced_pairs: Pairs of column names that are always fitted and never pruned.
         forbidden_pairs: Pairs of column names that are never fitted.
         clarity: Weight of the marginal clarity penalty, Σ |mean(h_j f_jk)|, in backpropagation.
@@ -33,7 +34,7 @@ class GAMINet(AdditiveModel):
         self,
         *,
         interactions: int = 40,
-        heredity: str = "weak",
+        heredity: str | bool = "weak",
         forced_pairs: Sequence[Sequence[str]] = (),
         forbidden_pairs: Sequence[Sequence[str]] = (),
         clarity: float = 0.1,
@@ -41,7 +42,7 @@ class GAMINet(AdditiveModel):
     ) -> None:
         super().__init__(**shared)
         check_count("interactions", interactions)
-        check_choice("heredity", heredity, HEREDITIES)
+        heredity = read_heredity(heredity)
         self.interactions, self.heredity, self.clarity = int(interactions), heredity, clarity
         self.forced_pairs, self.forbidden_pairs = map(_name_pairs, (forced_pairs, forbidden_pairs))
         for pair in set(self.forced_pairs) & set(self.forbidden_pairs):
@@ -60,13 +61,12 @@ class GAMINet(AdditiveModel):
 
     def make_phases(self) -> list[Phase]:
         newton = self.init == "newton"
-        screening = InteractionScreening(top=10 if newton else 20)
         return [
             Phase("mains", ["main"], [EarlyStopping(), Pruning()], newton),
             Phase(
                 "pairs",
                 ["pair"],
-                [screening, EarlyStopping(), Pruning()],
+                [InteractionScreening(), EarlyStopping(), Pruning()],
                 newton,
                 4 if newton else 1,
             ),
@@ -75,6 +75,8 @@ class GAMINet(AdditiveModel):
 
 
 def _name_pairs(pairs: Sequence[Sequence[str]]) -> tuple[tuple[str, ...], ...]:
+    is_one_pair = len(pairs) == 2 and all(isinstance(each, str) for each in pairs)
+    pairs = [tuple(map(str, pairs))] if is_one_pair else pairs
     for pair in pairs:
         if isinstance(pair, str) or len(pair) != 2 or pair[0] == pair[1]:
             raise ValueError(f"A pair is two different column names, as ('a', 'b'): got {pair!r}.")

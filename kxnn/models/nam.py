@@ -49,7 +49,11 @@ class NAM(AdditiveModel):
     ) -> None:
         super().__init__(hidden_units=hidden_units, **shared)
         check_choice("unit", unit, ("exu", "relu"))
-        counts = {"members": members, "subnetworks": subnetworks, "NAM's depth": len(hidden_units)}
+        counts = {
+            "members": members,
+            "subnetworks": subnetworks,
+            "NAM's depth": len(self.hidden_units),
+        }
         for name, count in counts.items():
             check_count(name, count, 1)
         if not (0 <= dropout < 1 and 0 <= feature_dropout < 1):
@@ -68,5 +72,5 @@ class NAM(AdditiveModel):
 
     def make_phases(self) -> list[Phase]:
         if self.init == "random":
-            return [Phase("fit", ["main"], [EarlyStopping(20)], plateau=5)]
+            return [Phase("fit", ["main"], [EarlyStopping()], patience=20, plateau=5)]
         return [Phase("fit", ["main"], newton=True), tuning(self, ["main"])]

@@ -18,5 +18,6 @@ def tuning(model: ModelState, trains: Collection[str]) -> Phase:
     is_solved = (
         model.init == "newton" and not model.network.is_finished and not Objective(model).custom
     )
-    stopping = EarlyStopping(1, 1e-3, confidence=2) if is_solved else EarlyStopping()
-    return Phase("tune", trains, [stopping])
+    return Phase(
+        "tune", trains, [EarlyStopping()], patience=1 if is_solved else 10, is_solved=is_solved
+    )

@@ -1,6 +1,7 @@
 """From the arguments `monotone` and `curvature` to guarantees on the network."""
 
 from collections.abc import Mapping, Sequence
+from typing import Any
 
 import numpy as np
 
@@ -15,13 +16,17 @@ CURVATURE_KNOTS = 32
 """A convex curve cannot use more, and few long intervals keep its bends clear of rounding."""
 
 
-def read_shapes(argument: str, shapes: Mapping[str, str] | None) -> dict[str, str]:
+def read_shapes(argument: str, shapes: Mapping[str, Any] | None) -> dict[str, str]:
     if not isinstance(shapes, Mapping | None):
         example = {"age": CHOICES[argument][0]}
         raise TypeError(f"{argument} maps columns to shapes, as {example}: got {shapes!r}.")
-    for shape in (shapes or {}).values():
+    by_sign: dict[object, str] = dict(zip((1, -1), CHOICES[argument], strict=True))
+    named: dict[str, Any] = {
+        str(n): by_sign.get(shape, shape) for n, shape in (shapes or {}).items() if shape != 0
+    }
+    for shape in named.values():
         check_choice(f"shape in {argument}", shape, CHOICES[argument])
-    return {str(name): shape for name, shape in (shapes or {}).items()}
+    return named
 
 
 def make_guarantees(

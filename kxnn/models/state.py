@@ -9,10 +9,11 @@ from typing import Any, ClassVar
 
 import keras
 import numpy as np
+import tensorflow as tf
 
 from kxnn import families
 from kxnn.families import Family, Tensor
-from kxnn.files import replacing
+from kxnn.files import drafting, exists
 from kxnn.layers import FeatureEncoder
 from kxnn.layers.network import AdditiveNetwork
 from kxnn.layers.terms import Terms
@@ -24,7 +25,7 @@ from kxnn.target import Target, total_offset
 from kxnn.training.run import Phase, Record
 from kxnn.training.team import Team
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 
 
 class NotFittedError(ValueError, AttributeError):
@@ -34,6 +35,10 @@ class NotFittedError(ValueError, AttributeError):
 class ModelState(keras.Model, ABC):
     """The Keras side of `AdditiveModel`, whose docstring describes the arguments."""
 
+    built: bool
+    encoder: FeatureEncoder
+    network: AdditiveNetwork
+    optimizer: keras.Optimizer
     detail: ClassVar[int] = 1
     """Multiplies the number of knots of a main effect."""
 
@@ -43,7 +48,7 @@ class ModelState(keras.Model, ABC):
         family: str | Family = "auto",
         positive_class: Any = None,
         categorical: Sequence[str] = (),
-        special_values: Mapping[str, Sequence[float]] | None = None,
+        special_values: Mapping[str, Sequence[float]] | Sequence[float] | None = None,
         monotone: Mapping[str, str] | None = None,
         curvature: Mapping[str, str] | None = None,
         hidden_units: Sequence[int] = (32, 32),
@@ -63,19 +68,19 @@ class ModelState(keras.Model, ABC):
         self.categorical = tuple(
             map(str, [categorical] if isinstance(categorical, str) else categorical)
         )
-        self.special_values = {
-            str(name): tuple(np.atleast_1d(codes).astype(float).tolist())
-            for name, codes in (special_values or {}).items()
-        }
+        self.special_values: Any = (
+            {str(name): _codes(codes) for name, codes in (special_values or {}).items()}
+            if isinstance(special_values, Mapping | None)
+            else _codes(special_values)
+        )
         self.monotone = read_shapes("monotone", monotone)
         self.curvature = read_shapes("curvature", curvature)
-        self.hidden_units, self.activation = tuple(hidden_units), keras.activations.get(activation)
+        self.hidden_units = tuple(keras.tree.flatten(hidden_units))
+        self.activation = keras.activations.get(activation)
         self.init, self.seed = init, None if seed is None else int(seed)
         self.owns_optimizer, self.jit_choice = True, "auto"
         self._scorer: Scorer | None = None
         self.record = Record()
-        self.is_untrained = False
-        """Set when a first fit has failed or been interrupted before it finished an epoch."""
 
     @abstractmethod
     def make_terms(self, schema: Schema, **network: Any) -> list[Terms]:
@@ -98,36 +103,56 @@ class ModelState(keras.Model, ABC):
         """Create the layers. Their sizes follow from the data, so `fit` or loading does this."""
         network = {name: getattr(self, name) for name in ("hidden_units", "activation", "seed")}
         with self.distribute_strategy.scope():
-            groups = self.make_terms(schema, outputs=target.outputs, **network)
+            groups = self.make_terms(schema, outputs=target.outputs, dtype=self.dtype, **network)
             guarantees = make_guarantees(self.monotone, self.curvature, schema, target, groups)
+            if self.built:  # By cloning, or by a fit that failed.
+                del self.encoder, self.network
             self.target, self.encoder = target, FeatureEncoder(schema, name="encoder")
             self.network = AdditiveNetwork(groups, target.outputs, guarantees)
         self.built = True
 
+    @property
+    def is_fitted(self) -> bool:
+        """It is told by the weights, since a clone has the layers of a fitted model too."""
+        with tf.init_scope():
+            return self.built and bool(self.network.progress.numpy()[0] >= 0)
+
     def check_fitted(self) -> None:
-        if not self.built or self.is_untrained:
+        if not self.is_fitted:
             raise NotFittedError(f"This {type(self).__name__} is not fitted yet. Call fit first.")
 
     def scorer(self) -> Scorer:
         """The present weights as tables."""
-        self.check_fitted()
         if self._scorer is None or not self._scorer.is_current(self.target):
+            self.check_fitted()
             self._scorer = Scorer(self.encoder, self.network, self.target)
         return self._scorer
 
     def call(self, inputs: Any) -> Tensor:
         """The (rows, outputs) mean, as a differentiable part of a larger model.
 
-        `inputs` is a dict with a tensor per column, and per exposure or offset that the fit had.
+        `inputs` is a raw table, or a dict with a tensor per column and per exposure or offset.
         """
-        columns = self.target.shift_columns(self.encoder.schema.names)
-        shifts = {role: inputs[name] for role, name in columns.items()}
-        shifts = {role: keras.ops.cast(keras.ops.ravel(v), "float64") for role, v in shifts.items()}
-        standard = keras.ops.cast(self.network(self.encoder(inputs)), "float64")
-        return self.target.family.mean(self.target.in_target_units(standard) + total_offset(shifts))
+        schema = self.encoder.schema
+        columns = self.target.shift_columns(schema.names)
+        if any(map(tf.is_tensor, keras.tree.flatten(inputs))):
+            self.check_fitted()
+            if not isinstance(inputs, Mapping):
+                inputs = dict(zip(schema.names, keras.ops.unstack(inputs, axis=1), strict=True))
+            positions = self.encoder(inputs)
+            shifts = {role: keras.ops.ravel(inputs[name]) for role, name in columns.items()}
+        else:
+            frame = schema.frame(inputs)
+            self.scorer().score("eta", frame, {})  # For its warnings.
+            positions, shifts = (
+                self.encoder.positions(frame),
+                self.target.read_shifts(frame, **columns),
+            )
+        offset = total_offset({role: keras.ops.cast(v, "float64") for role, v in shifts.items()})
+        standard = keras.ops.cast(self.network(positions), "float64")
+        return self.target.family.mean(self.target.in_target_units(standard) + offset)
 
     def compute_output_spec(self, inputs: Any) -> keras.KerasTensor:
-        self.check_fitted()
         return keras.KerasTensor((None, self.target.outputs), "float64")
 
     def compile(self, optimizer: Any = None, loss: Any = None, **options: Any) -> None:
@@ -137,13 +162,23 @@ class ModelState(keras.Model, ABC):
         A loss and metrics get the target and the predicted mean, in the target's units.
         """
         self.owns_optimizer, self.jit_choice = optimizer is None, options.get("jit_compile", "auto")
-        metrics = [options.get(name) for name in ("metrics", "weighted_metrics")]
-        self.has_sparse_metrics = "sparse" in repr(metrics).lower()
+        self.unweighted_metrics = len(keras.tree.flatten(options.get("metrics") or []))
         self.loss = self._compile_loss = self._compile_metrics = None
         # The training loop applies XLA itself, to the layers behind the encoder.
         options["jit_compile"] = False
         with self.distribute_strategy.scope():
             super().compile(optimizer or keras.optimizers.Adam(), loss, **options)
+
+    def prepare_optimizer(self) -> None:
+        """Build the optimizer, or a new one like it if the trainable weights are others now."""
+        if not self.compiled:
+            self.compile()
+        with self.distribute_strategy.scope():
+            known = set(map(id, self.optimizer._trainable_variables))
+            if self.optimizer.built and not known >= set(map(id, self.trainable_variables)):
+                self.optimizer = type(self.optimizer).from_config(self.optimizer.get_config())
+            if not self.optimizer.built:
+                self.optimizer.build(self.trainable_variables)
 
     def get_compile_config(self) -> dict[str, Any]:
         own = {"owns_optimizer": self.owns_optimizer, "jit_compile": self.jit_choice}
@@ -161,7 +196,11 @@ class ModelState(keras.Model, ABC):
         settings = {name: getattr(self, name) for name in self.argument_names()}
         settings["activation"] = keras.activations.serialize(self.activation)
         plain = keras.saving.serialize_keras_object(settings)
-        return plain | {"name": self.name, "trainable": self.trainable}
+        return plain | {
+            "name": self.name,
+            "trainable": self.trainable,
+            "dtype": self.dtype_policy.name,
+        }
 
     @classmethod
     def from_config(cls, config: dict[str, Any]) -> "ModelState":
@@ -199,9 +238,9 @@ class ModelState(keras.Model, ABC):
         write = super().save
 
         def replace() -> None:
-            if not overwrite and Path(filepath).exists():
+            if not overwrite and exists(filepath):
                 raise FileExistsError(f"{filepath} exists. Pass overwrite=True to replace it.")
-            with replacing(filepath) as draft:
+            with drafting(filepath) as draft:
                 write(draft, **options)
 
         self.team.on_chief(replace)
@@ -216,3 +255,13 @@ class ModelState(keras.Model, ABC):
     def team(self) -> Team:
         """The workers of the strategy in whose scope the model was made."""
         return Team(self.distribute_strategy)
+
+
+def _codes(codes: Any) -> tuple[float, ...]:
+    try:
+        return tuple(float(str(each)) for each in np.atleast_1d(codes))
+    except ValueError as error:
+        raise ValueError(
+            f"special_values takes numbers, as {{'score': [-7, -8]}}: got {codes!r}. Replace a "
+            "word in the table by a number or a blank."
+        ) from error

@@ -66,7 +66,12 @@ class RidgeModel(AdditiveModel):
             DEFAULT_RIDGES[self.init], len(numeric) + 2 * (not self.orthogonal)
         )
         projection = Projection(
-            count, self.orthogonal, self.l1_projection, self.seed, name="projection"
+            count,
+            self.orthogonal,
+            self.l1_projection,
+            self.seed,
+            name="projection",
+            dtype=self.dtype,
         )
         network |= {
             "smoothness": self.smoothness,
@@ -86,13 +91,14 @@ class RidgeModel(AdditiveModel):
         ]
 
     def make_phases(self) -> list[Phase]:
-        callbacks = [CayleyStep(), EarlyStopping(40), Pruning()]
+        callbacks = [*[CayleyStep()] * self.orthogonal, EarlyStopping(), Pruning()]
         return [
             Phase(
                 "fit",
                 ["main", "ridge", "directions"],
                 callbacks,
                 newton=self.init == "newton",
+                patience=40,
                 plateau=12,
             ),
             tuning(self, ["main", "ridge"]),

@@ -15,7 +15,18 @@ from kxnn.datasets import Simulation
 from kxnn.layers.terms import Term
 from kxnn.maths.axes import Array
 from kxnn.names import check_choice
-from kxnn.plots.style import BLUE, FONT, GREY, ORANGE, bars, label, prepared, short, titled
+from kxnn.plots.style import (
+    BLUE,
+    FONT,
+    GREY,
+    ORANGE,
+    bars,
+    label,
+    prepared,
+    short,
+    shown_once,
+    titled,
+)
 from kxnn.schema import Column
 from kxnn.scoring import Scorer
 
@@ -45,7 +56,9 @@ def effects(
     count = max(len(names) + sum(term.kind == "ridge" for term in named.values()), 1)
     columns = min(columns, count)
     rows = -(-count // columns)
-    figure = pyplot.figure(figsize=(3.6 * columns, 2.8 * rows + 0.3), layout="constrained")
+    figure = shown_once(
+        pyplot.figure(figsize=(3.6 * columns, 2.8 * rows + 0.3), layout="constrained")
+    )
     cells = iter(figure.add_gridspec(rows, columns))
     painter = Painter(scorer, output, truth)
     for name in names:

@@ -2,6 +2,7 @@
 
 import io
 import warnings
+from functools import partial
 from typing import Any
 
 from matplotlib import pyplot
@@ -36,7 +37,18 @@ def titled(ax: Axes, title: str, x: str = "", y: str = "") -> Any:
     ax.set_title(title, fontsize=FONT + 2, loc="left")
     ax.set_xlabel(x, fontsize=FONT)
     ax.set_ylabel(y, fontsize=FONT)
-    return ax.get_figure(root=True)
+    return shown_once(ax.get_figure(root=True))
+
+
+def shown_once(figure: Any) -> Figure:
+    """A notebook shows a cell's result, and then each open figure. So being shown closes it."""
+    figure._repr_mimebundle_ = partial(_close_inline, figure)
+    return figure
+
+
+def _close_inline(figure: Figure, **_: Any) -> None:
+    if "inline" in pyplot.get_backend():
+        pyplot.close(figure)
 
 
 def bars(ax: Axes, names: Any, values: Any, width: int = 30, **options: Any) -> None:

@@ -13,10 +13,11 @@ from matplotlib.figure import Figure
 
 from kxnn import plots, summary, verification
 from kxnn.cancelling import MOST_ROWS, cancelling_terms
-from kxnn.files import replacing
+from kxnn.files import drafting
 from kxnn.models import AdditiveModel
 from kxnn.plots.style import png
 from kxnn.reporting.scores import Outcome, outcomes
+from kxnn.schema.frames import by_position
 from kxnn.training import inputs
 from kxnn_launcher import __version__
 
@@ -45,7 +46,7 @@ def report(
     """
     frame = model.scorer().encoder.schema.frame(x)
     rows, eta = next(
-        inputs.scored(model.scorer(), frame, y, sample_weight, exposure=exposure, offset=offset)
+        inputs.scored(model.scorer(), x, y, sample_weight, exposure=exposure, offset=offset)
     )
     target, terms = model.target, model.terms()
     results: list[Outcome] = outcomes(target, rows, eta)
@@ -56,7 +57,8 @@ def report(
         for name in target.output_names
         for start in range(0, len(terms), TERMS_PER_SHEET)
     ]
-    shifts: dict[str, Any] = target.read_shifts(frame, exposure=exposure, offset=offset)
+    given = {"exposure": by_position(exposure, x, frame), "offset": by_position(offset, x, frame)}
+    shifts: dict[str, Any] = target.read_shifts(frame, **given)
     examples = [
         plots.waterfall(model, frame.iloc[[row]], **{role: v[[row]] for role, v in shifts.items()})
         for row in range(min(example_rows, len(frame)))
@@ -88,7 +90,7 @@ def report(
             if model.record.epochs
         ],
         examples=list(map(_image, examples)),
-        checks=verification.verify(model.scorer()).checks,
+        checks=verification.verify(model.scorer(), model.record.costs).checks,
         settings={name: getattr(value, "__name__", value) for name, value in settings.items()},
         versions={
             "kxnn": __version__,
@@ -101,7 +103,7 @@ def report(
 
 
 def _write(page: str, path: str | os.PathLike[str]) -> None:
-    with replacing(path) as draft:
+    with drafting(path) as draft:
         draft.write_text(page, encoding="utf-8")
 
 

@@ -9,18 +9,14 @@ import pandas as pd
 from pandas.api import types
 
 from kxnn.maths.axes import Array
+from kxnn.schema import dates
+from kxnn.schema.rounding import shortest
 
 Kind = Literal["number", "date", "duration", "levels"]
 
 NUMBER = r"[+-]?([0-9]+\.?[0-9]*|\.[0-9]+)([eE][+-]?[0-9]{1,2})?"
 FORMATTED_NUMBER = r"[-+−(]?\s?[$€£¥]?\s?[-−]?\.?\d[\d.,'’\s]*([eE][+-]?\d+)?\s?[%€$£)-]?"
 SPREADSHEET_ERROR = r"#[A-Z/0]+[!?]?|#+|Err:\d+"
-ISO_DATE = r"\d{4}-\d\d-\d\d([T ]\d\d:\d\d.*)?"
-MONTH = r"(?i:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*\.?"
-LOCAL_DATE = (
-    rf"(\d{{1,4}}[/.-]\d\d?[/.-]|\d\d?[/. -]+{MONTH}[/., -]+|{MONTH} \d\d?(st|nd|rd|th)?,? )"
-    r"\d{1,4}(,? \d\d?:\d\d.*)?"
-)
 FEW_LEVELS = 10
 """Text with more distinct numbers or dates than this is not taken for a set of labels."""
 MOSTLY = 0.8
@@ -49,27 +45,35 @@ def kind_of(cells: pd.Series, what: str) -> Kind:
         enough = matches.sum() > FEW_LEVELS or is_plain or inferred not in ("string", "bytes")
         return bool(enough and counts[matches].sum() >= MOSTLY * counts.sum())
 
-    if mostly(ISO_DATE):
+    if mostly(dates.ISO_DATE) or mostly(dates.WRITTEN_DATE):
         return "date"
-    if mostly(LOCAL_DATE):
-        raise ValueError(
-            f"{_capital(what)} holds dates such as {names[0]!r}, in a form that may be read "
-            "two ways. Parse them first (pandas.to_datetime, or --date-format on the command line)."
-        )
     if inferred == "string" and texts.str.fullmatch(r"\d+").all():
         return "levels"  # Text that holds whole numbers alone is a code, such as a postcode.
     numeric = texts.str.fullmatch(NUMBER)
+    has_codes = texts.str.match(r"0\d").any()
+    if numeric.sum() > FEW_LEVELS >= (~numeric).sum() and not has_codes:
+        return "number"  # A few words, however common, must not turn a measurement into levels.
     damaged = ~numeric & texts.str.fullmatch(f"{FORMATTED_NUMBER}|{SPREADSHEET_ERROR}")
     is_damaged = damaged.any() and (numeric.any() or texts.str.fullmatch(r"-?\d+,\d+").all())
     return "number" if mostly(FORMATTED_NUMBER, is_damaged) else "levels"
 
 
-def read_numbers(cells: pd.Series, kind: Kind, what: str) -> Array:
-    """The cells as float64, NaN where blank. Dates and time spans are in seconds."""
+def date_order(cells: pd.Series, what: str) -> str | None:
+    """The order of day, month and year in a column of dates, if they are text that needs one."""
+    if types.infer_dtype(cells, skipna=True) in _KINDS:
+        return None
+    return dates.find_order(pd.Series(distinct_texts(cells, what)[1], dtype=object), what)
+
+
+def read_numbers(cells: pd.Series, kind: Kind, what: str, order: str | None = None) -> Array:
+    """The cells as float64, NaN where blank. Dates and time spans are in seconds.
+
+    Dates in text are in the given `order`, or else in the only one that fits them.
+    """
     if kind == "number" and types.is_numeric_dtype(cells.dtype):
         values = np.asarray(cells.array, float)
     else:
-        values = _parse(cells, kind, what)
+        values = _parse(cells, kind, what, order)
     if np.count_nonzero(np.isinf(values)):
         row = cells.index[np.argmax(np.isinf(values))]
         raise ValueError(
@@ -87,7 +91,15 @@ def distinct_values(cells: pd.Series, what: str) -> tuple[Array, list[Any]]:
             f"{_capital(what)} holds lists or other nested values. Each cell of the table "
             "argument must be a string or a number."
         ) from error
+    if is_single(cells):  # 0.1 is meant, not 0.10000000149.
+        return codes, [v if v.is_integer() else shortest(v) for v in map(float, values.tolist())]
     return codes, values.tolist()
+
+
+def is_single(cells: pd.Series) -> bool:
+    """Whether the cells are numbers in float32."""
+    dtype = getattr(cells.dtype, "categories", cells).dtype
+    return bool(dtype.kind == "f" and dtype.itemsize == 4)
 
 
 def distinct_texts(cells: pd.Series, what: str) -> tuple[Array, list[str]]:
@@ -129,7 +141,7 @@ def holds_numbers(cells: pd.Series) -> bool:
     return all(isinstance(value, numbers.Number | np.bool_) for value in cells.dropna().unique())
 
 
-def _parse(cells: pd.Series, kind: Kind, what: str) -> Array:
+def _parse(cells: pd.Series, kind: Kind, what: str, order: str | None) -> Array:
     stored = _KINDS.get(types.infer_dtype(cells, skipna=True))
     if cells.isna().all():
         return np.full(len(cells), np.nan)
@@ -145,8 +157,13 @@ def _parse(cells: pd.Series, kind: Kind, what: str) -> Array:
         # pandas' fast parser can be off in the last digit, where Python's is exact.
         parsed = cells.where(parsed.notna()).astype(float)
     elif kind == "date":
-        dates = pd.to_datetime(cells, errors="coerce", utc=True, format="ISO8601")
-        parsed = (dates - pd.Timestamp(0, unit="s", tz="UTC")).dt.total_seconds()
+        if stored == kind:
+            times = pd.to_datetime(cells, errors="coerce", utc=True)
+        else:
+            distinct = pd.Series(texts, dtype=object)
+            times = dates.parse(distinct, order or dates.find_order(distinct, what) or "ymd")
+            times = times.reindex(codes)
+        parsed = (times - pd.Timestamp(0, unit="s", tz="UTC")).dt.total_seconds()
     else:
         parsed = pd.to_timedelta(cells, errors="coerce").dt.total_seconds()
     values = parsed.to_numpy(float, na_value=np.nan)
@@ -159,9 +176,10 @@ def _parse(cells: pd.Series, kind: Kind, what: str) -> Array:
 def _refuse(cells: pd.Series, unread: Array, kind: Kind, what: str) -> NoReturn:
     row = int(np.argmax(unread))
     advice = {
-        "number": "Correct or blank the cell, or declare the column categorical. For decimal "
-        "commas, read the file with that setting (--decimal on the command line).",
-        "date": "Use dates, or text like 2024-01-31 (or --date-format on the command line).",
+        "number": "Correct or blank such cells, replace a word by a code in special_values, or "
+        "declare the column categorical. For decimal commas, read the file with that "
+        "setting (--decimal on the command line).",
+        "date": f"Its day, month or century is not clear. {dates.PARSE_FIRST}",
         "duration": "Use time spans, or text like '2 days 03:00:00'.",
     }
     raise ValueError(

@@ -8,6 +8,8 @@ BY_QUANTILE = 0.7
 """The share of the knots that follows the data's density. The rest is spread evenly."""
 TAIL = 0.002
 """The share of rows at each end that the even spread ignores, so outliers do not stretch it."""
+UNEVEN = 0.18
+"""The largest gap between a column's distribution function and an even spread's."""
 
 
 def knot_budget(rows: int) -> tuple[int, int]:
@@ -55,3 +57,20 @@ def spread_evenly(ranks: Array, most: int) -> Array:
 
 def _to_unit(values: Array) -> Array:
     return (values - values[0]) / (values[-1] - values[0] or 1.0)
+
+
+def reach(knots: Array, mass: Array, is_time: bool) -> tuple[float, float]:
+    """How far beyond its knots a column's new values can be expected to lie.
+
+    A date, or a number that is evenly spread as a year is, has hard ends. Any other has tails, and
+    the longer they are, the further they can go on.
+    """
+    if len(knots) < 2:
+        return -np.inf, np.inf
+    ends, shares = knots[[0, -1]], np.cumsum(mass) / mass.sum()
+    margins = np.full(2, 0.05 * np.ptp(knots))
+    if not is_time and np.abs(shares - mass / mass.sum() / 2 - _to_unit(knots)).max() > UNEVEN:
+        low, middle, high = knots[np.searchsorted(shares, [0.05, 0.5, 0.95])]
+        tails, bulks = np.abs(ends - [low, high]), np.abs(middle - np.array([low, high]))
+        margins = np.maximum(2 * tails * (1 + tails / (bulks + tails / 30 + 1e-300)), 10 * margins)
+    return ends[0] - margins[0], ends[1] + margins[1]

@@ -10,9 +10,10 @@ import pandas as pd
 
 from kxnn.maths.axes import Array, Axis
 from kxnn.maths.threads import in_threads
-from kxnn.names import check_choice, suggestion
+from kxnn.names import check_choice
+from kxnn.schema.cells import Kind, kind_of
 from kxnn.schema.column import Column
-from kxnn.schema.frames import as_frame, check_unique, is_unnamed
+from kxnn.schema.frames import as_frame, check_unique, is_unnamed, require_columns
 from kxnn.schema.knots import knot_budget
 
 MAX_COLUMNS = 10_000
@@ -46,16 +47,7 @@ class Schema:
                     f"The array has {frame.shape[1]} columns, but the model has {len(self.names)}."
                 )
             return frame.set_axis(self.names, axis=1)
-        present = set(frame.columns.tolist())
-        missing = [name for name in self.names if name not in present]
-        if missing:
-            others = [name for name in frame.columns if name not in self.names]
-            raise ValueError(
-                f"The table lacks the column {', '.join(map(repr, missing[:10]))}"
-                + (f" and {len(missing) - 10} more. " if len(missing) > 10 else ". ")
-                + (suggestion(missing[0], others) if others else "")
-            )
-        check_unique(frame, self.names)
+        require_columns(self.names, frame)
         return frame
 
     def read(self, frame: pd.DataFrame) -> list[Array]:
@@ -84,15 +76,19 @@ class Schema:
         frame: pd.DataFrame,
         weights: Array | None = None,
         categorical: Collection[str] = (),
-        special_values: Mapping[str, Sequence[float]] | None = None,
+        special_values: Mapping[str, Sequence[float]] | Sequence[float] | None = None,
         detail: int = 1,
         most_knots: Mapping[str, int] | None = None,
+        numeric: Collection[str] = (),
     ) -> "Schema":
         """Learn every column from the training rows.
 
         `detail` multiplies the usual number of knots, and `most_knots` sets it by column.
+        Text in the `numeric` columns is read as numbers. Codes with no column are for all numbers.
         """
-        special_values = special_values or {}
+        shared: Sequence[float] = ()
+        if not isinstance(special_values, Mapping):
+            shared, special_values = special_values or (), {}
         if not len(frame) or not 0 < frame.shape[1] <= MAX_COLUMNS:
             raise ValueError(
                 f"A table needs rows, and 1 to {MAX_COLUMNS:,} columns: got shape {frame.shape}."
@@ -105,7 +101,10 @@ class Schema:
         usual, most_knots = detail * knot_budget(len(frame))[0], most_knots or {}
 
         def learn(name: str) -> Column:
-            codes, knots = special_values.get(name, ()), most_knots.get(name, usual)
-            return Column.learn(name, frame[name], weights, name in categorical, codes, knots)
+            cells, codes = frame[name], special_values.get(name, ())
+            declared: dict[bool, Kind] = {name in numeric: "number", name in categorical: "levels"}
+            kind = declared.get(True) or kind_of(cells, f"column {name!r}")
+            codes = codes or (shared if kind == "number" else ())
+            return Column.learn(name, cells, weights, kind, codes, most_knots.get(name, usual))
 
         return cls(tuple(in_threads(learn, frame.columns.tolist(), len(frame))))

@@ -17,10 +17,10 @@ MOST_WITNESSES = 60_000
 
 
 class Witnesses:
-    """Finds the first rows with each level, class or blank, and each column's extremes."""
+    """Finds the first rows with each level, class, code or blank, and each column's extremes."""
 
-    def __init__(self, categorical: Collection[str]) -> None:
-        self.categorical = categorical
+    def __init__(self, categorical: Collection[str], codes: Collection[float]) -> None:
+        self.categorical, self.codes = categorical, codes
         self.watches: dict[tuple[int, Any], _Watch] = {}
 
     def add(self, first: int, *tables: pd.DataFrame) -> None:
@@ -28,7 +28,7 @@ class Witnesses:
         for side, table in enumerate(tables):
             for name, cells in table.items():
                 is_number = cells.dtype.kind in "fiumM" and name not in self.categorical
-                watch = _Watch(MOST_NUMBERS if is_number else MOST_LEVELS)
+                watch = _Watch(MOST_NUMBERS if is_number else MOST_LEVELS, self.codes)
                 self.watches.setdefault((side, name), watch).add(first, cells)
 
     def rows(self) -> Array:
@@ -42,8 +42,8 @@ class Witnesses:
 class _Watch:
     """What one column has held so far."""
 
-    def __init__(self, most: int) -> None:
-        self.most = most
+    def __init__(self, most: int, codes: Collection[float]) -> None:
+        self.most, self.codes = most, codes
         self.extremes: dict[str, tuple[float, int]] = {}
         self.levels: defaultdict[Any, list[int]] | None = defaultdict(list)
 
@@ -57,6 +57,9 @@ class _Watch:
                 at = int(np.where(blank, np.inf, signed).argmin())
                 found = signed[at], first + at
                 self.extremes[end] = min(self.extremes.get(end, found), found)
+            for code in self.codes:
+                if (is_code := np.isclose(numbers, code, rtol=1e-7, atol=0)).any():
+                    self.extremes.setdefault(str(code), (0, first + int(is_code.argmax())))
         if self.levels is None:
             return
         codes, values = distinct_values(cells, f"column {cells.name!r}")

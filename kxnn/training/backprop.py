@@ -1,7 +1,7 @@
 """Backpropagation: the Keras optimizer trains a phase's weights on mini-batches."""
 
 from collections.abc import Callable, Iterator, Sequence
-from itertools import cycle
+from contextlib import ExitStack
 
 import keras
 import numpy as np
@@ -37,7 +37,8 @@ class Backprop(Solver):
         size = min(run.batch_size or int(np.ceil(rows / np.ceil(rows / wanted))), rows)
         self.batch_size = size + -size % run.team.replicas
         self.sizes = [rows, *run.shards.sizes.tolist()]
-        self.steps = run.steps_per_epoch or sum(-(-each // size) for each in self.sizes)
+        self.steps = run.steps_per_epoch or sum(-(-each // self.batch_size) for each in self.sizes)
+        self.passes, self.waiting = self._passes(), [np.zeros(0)]
         # Relative to a constant model's loss, penalties and rates suit any target.
         constant = run.train.offset + self.network.intercept.numpy()
         losses = np.asarray(run.objective.losses(run.train.y, constant))
@@ -46,31 +47,40 @@ class Backprop(Solver):
     def begin(self) -> None:
         self.slots = self.network.kept_slots()
         groups = [self.network.groups[kind] for kind in self.run.phase.trains if kind in self.slots]
-        self.variables = [
-            self.network.intercept,
-            *(v for g in groups for v in g.trained_weights(self.run.phase.trains)),
-        ]
+        own = [each for group in groups for each in group.trained_weights(self.run.phase.trains)]
+        self.variables = [each for each in (self.network.intercept, *own) if each.trainable]
         self.taken, self.best, self.waited = 0, np.inf, 0
         self.compiled: dict[bool, Callable[..., Tensor]] = {}
         if self.model.owns_optimizer:
             self.model.optimizer.learning_rate = LEARNING_RATES[self.start]
 
-    def epoch(self) -> dict[str, float]:
-        run, total, done = self.run, 0.0, 0
-        stride = run.team.share(
-            self.model.steps_per_execution if self._is_watched() else self.steps
-        )
-        for batches in self._batches(stride):
+    def epoch(self) -> None:
+        run, done = self.run, 0
+        run.objective.reset()
+        is_watched = has_hook(run.callbacks, "batch", "train_batch")
+        stride = run.team.share(self.model.steps_per_execution if is_watched else self.steps)
+        while done < self.steps:
+            batches = self._next(min(stride, self.steps - done))
             run.callbacks.on_train_batch_begin(done)
-            total += float(self._function()(batches))
+            with ExitStack() as stack:
+                for callback in run.phase.callbacks:
+                    stack.enter_context(callback.around_steps())
+                eta = np.asarray(self._function()(batches))
             done, self.taken = done + len(batches[0]), self.taken + len(batches[0])
-            loss = total / done
-            run.callbacks.on_train_batch_end(done - 1, {"loss": loss})
+            *labels, parts = batches[1:]
+            is_own = parts[..., 0] > 0
+            rows = Rows(parts[is_own], *(each[is_own] for each in labels))
+            self.logs = run.objective.add(rows, eta[is_own])
+            run.callbacks.on_train_batch_end(done - 1, dict(self.logs))
             if run.team.share(bool(self.model.stop_training)):
                 break
-        if self.run.objective.has_metrics or self.run.validation is None:
-            return self.run.objective.scores(*self.eta())
-        return {"loss": loss}
+
+    def scores(self) -> dict[str, float]:
+        return dict(self.logs)
+
+    def settle(self) -> None:
+        """Take the weights' moving averages, if the optimizer keeps them."""
+        self.model.optimizer.finalize_variable_values(self.model.optimizer._trainable_variables)
 
     def observe(self, monitored: float) -> None:
         """Halve the default optimizer's rate on a plateau. A user's optimizer is left alone."""
@@ -87,29 +97,27 @@ class Backprop(Solver):
     def eta(self) -> tuple[Rows, Array]:
         return self.run.train, self.run.eta(self.run.train)
 
-    def _is_watched(self) -> bool:
-        """Whether a callback wants to hear of batches, which rules out an epoch per call."""
-        hooks = ["on_batch_begin", "on_batch_end", "on_train_batch_begin", "on_train_batch_end"]
-        stock = keras.callbacks.Callback
-        return any(
-            getattr(getattr(callback, hook), "__func__", None) is not getattr(stock, hook)
-            for callback in self.run.callbacks.callbacks
-            for hook in hooks
-        )
+    def _passes(self) -> Iterator[list[Array]]:
+        """Pass after pass over the rows, a shard at a time, as (steps, replicas, rows, columns).
 
-    def _batches(self, stride: int) -> Iterator[list[Array]]:
-        """An epoch's rows, up to `stride` steps at a time, as (steps, replicas, rows, columns)."""
-        run, left = self.run, self.steps
+        The last array is each row's part in its batch, which is 0 for what fills up a last one.
+        """
+        run, size = self.run, self.batch_size
         order = run.rng.permutation if run.shuffle else np.arange
-        for part in cycle(order(len(self.sizes))):
-            rows = run.shards[part - 1] if part else run.train
-            steps = min(left, -(-len(rows) // self.batch_size)) if run.shards else left
-            shape = (steps, run.team.replicas, self.batch_size // run.team.replicas)
-            chosen, left = np.resize(order(len(rows)), shape), left - steps
-            for first in range(0, steps, stride):
-                yield [each.take(chosen[first : first + stride], axis=0) for each in rows.arrays()]
-            if not left:
-                return
+        while True:
+            for part in order(len(self.sizes)):
+                rows = run.shards[part - 1] if part else run.train
+                shape = (-(-len(rows) // size), run.team.replicas, size // run.team.replicas)
+                chosen = np.resize(order(len(rows)), shape)
+                is_own = np.arange(chosen.size).reshape(*shape, 1) < len(rows)
+                parts = is_own / is_own.mean(axis=(1, 2), keepdims=True)
+                yield [*(each.take(chosen, axis=0) for each in rows.arrays()), parts]
+
+    def _next(self, steps: int) -> list[Array]:
+        """Up to so many batches. An epoch goes on where the last one stopped."""
+        waiting = self.waiting if len(self.waiting[0]) else next(self.passes)
+        self.waiting = [each[steps:] for each in waiting]
+        return [each[:steps] for each in waiting]
 
     def _function(self) -> Callable[[list[Array]], Tensor]:
         """The cheapest way to run the next batches: eagerly, as a graph, or under XLA."""
@@ -119,48 +127,76 @@ class Backprop(Solver):
             self.start == "solved" and max(self.taken, self.steps) + self.steps <= EAGER_STEPS
         )
         if self.model.run_eagerly or (is_short and choice == "auto"):
-            return lambda batches: sum(map(self._step, zip(*batches, strict=True)))
+            return lambda batches: tf.stack(list(map(self._step, zip(*batches, strict=True))))
         use_xla = (
             (self.start == "random" or self.taken >= XLA_STEPS) if choice == "auto" else choice
         )
         if use_xla not in self.compiled:
-            shape = (None, self.run.team.replicas, self.batch_size // self.run.team.replicas)
-            specs = [tf.TensorSpec((*shape, a.shape[1]), a.dtype) for a in self.run.train.arrays()]
+            specs = [tf.TensorSpec((None, *each.shape[1:]), each.dtype) for each in self.waiting]
             graph = tf.function(self._steps, autograph=False, jit_compile=use_xla)
             self.compiled[use_xla] = graph.get_concrete_function(*specs)
         return lambda batches: self.compiled[use_xla](*map(tf.constant, batches))
 
     def _steps(self, *batches: Tensor) -> Tensor:
-        _, total = tf.while_loop(
-            lambda step, _: step < tf.shape(batches[0])[0],
-            lambda step, total: (step + 1, total + self._step([each[step] for each in batches])),
-            (0, np.float64(0)),
+        steps, outputs = tf.shape(batches[0])[0], self.network.intercept.shape[0]
+        _, etas = tf.while_loop(
+            lambda step, _: step < steps,
+            lambda step, etas: (step + 1, etas.write(step, self._step([b[step] for b in batches]))),
+            (0, tf.TensorArray("float64", steps, element_shape=(*batches[0].shape[1:3], outputs))),
             parallel_iterations=1,
         )
-        return total
+        return etas.stack()
 
     def _step(self, batch: Sequence[Tensor]) -> Tensor:
-        """Update the weights, and return the batch's loss in the target's units."""
+        """Update the weights. Returns the (replicas, rows, outputs) η that they gave before."""
         strategy = self.run.team.strategy
         shares = strategy.experimental_distribute_values_from_function(
             lambda replica: [
                 tf.convert_to_tensor(a[replica.replica_id_in_sync_group]) for a in batch
             ]
         )
-        return strategy.reduce("mean", strategy.run(self._replica_step, shares), axis=None)
+        return strategy.reduce("sum", strategy.run(self._replica_step, shares), axis=None)
 
     @tf.autograph.experimental.do_not_convert
     def _replica_step(
-        self, positions: Tensor, y: Tensor, weights: Tensor, offset: Tensor
+        self, positions: Tensor, y: Tensor, weights: Tensor, offset: Tensor, parts: Tensor
     ) -> Tensor:
         with tf.GradientTape() as tape:
             total, penalty = self.network.training_pass(
                 positions, self.slots, self.run.phase.trains
             )
-            losses = self.run.objective.losses(y, ops.cast(total, "float64") + offset) * weights
-            objective = ops.cast(ops.mean(losses), "float32") / self.unit + penalty
+            eta = ops.cast(total, "float64") + offset
+            losses = self.run.objective.losses(y, eta) * weights
+            objective = ops.cast(ops.mean(losses * parts), total.dtype) / self.unit + penalty
             # The optimizer sums the replicas' gradients.
-            objective /= self.run.team.replicas
-        gradients = tape.gradient(objective, self.variables, unconnected_gradients="zero")
-        self.model.optimizer.apply([tf.convert_to_tensor(g) for g in gradients], self.variables)
-        return ops.mean(losses * self.run.objective.units)
+            objective = self.model.optimizer.scale_loss(objective / self.run.team.replicas)
+        if self.variables:
+            gradients = tape.gradient(objective, self.variables, unconnected_gradients="zero")
+            self.model.optimizer.apply(list(map(tf.convert_to_tensor, gradients)), self.variables)
+        replica = tf.distribute.get_replica_context().replica_id_in_sync_group
+        return tf.one_hot(replica, self.run.team.replicas, dtype="float64")[:, None, None] * eta
+
+
+def has_hook(callbacks: keras.callbacks.CallbackList, *events: str) -> bool:
+    """Whether a callback wants to hear of these batches, which rules out running them as one."""
+    hooks = [f"on_{event}_{end}" for event in events for end in ("begin", "end")]
+    stock = keras.callbacks.Callback
+    return any(
+        getattr(getattr(callback, hook), "__func__", None) is not getattr(stock, hook)
+        for callback in callbacks.callbacks
+        for hook in hooks
+        if getattr(callback, "hears_batches", True)
+    )
+
+
+def unwrapped(optimizer: keras.Optimizer) -> keras.Optimizer:
+    """The optimizer that takes the steps, inside any that scales the loss."""
+    return getattr(optimizer, "inner_optimizer", optimizer)
+
+
+def restart_averages(optimizer: keras.Optimizer) -> None:
+    """Start an optimizer's moving averages from weights that were set without it."""
+    optimizer = unwrapped(optimizer)
+    averages = optimizer._model_variables_moving_average if optimizer.use_ema else []
+    for average, weight in zip(averages, optimizer._trainable_variables, strict=False):
+        average.assign(weight)

@@ -19,6 +19,9 @@ def spline_fit(
     intercept: Array,
 ) -> PenalisedFit:
     """The penalised fit of the network's terms, from their present tables."""
+    # A column whose constraint has flattened it is there too, to tell what that cost.
+    bound = [Term("main", each.feature, (each.feature,)) for each in network.guarantees]
+    tables = {t: np.zeros((network.mains.grid(t)[0].size, len(intercept))) for t in bound} | tables
     fit, positions = PenalisedFit(family, rows, intercept), np.asfortranarray(rows.positions)
     for term, design in zip(tables, network.designs(list(tables), positions), strict=True):
         group, start = network.groups[term.kind], tables[term].reshape(-1, len(intercept))
@@ -28,20 +31,22 @@ def spline_fit(
     return fit
 
 
+def posteriors(fit: PenalisedFit, information: float) -> list[Posterior]:
+    """Each output's. Where the fit's rows are a sample, `information` is that of the others."""
+    weights = fit.problem().weights
+    weights = weights * max(information / weights.sum(), 1)
+    return [Posterior(part, weights[:, output]) for output, part in enumerate(fit.outputs)]
+
+
 def standard_errors(
-    fit: PenalisedFit, tables: dict[Term, Array], information: float
+    fit: PenalisedFit, posteriors: list[Posterior], tables: dict[Term, Array]
 ) -> dict[Term, Array]:
     """Each centred table's root mean squared distance from the truth, under the posterior.
 
     Where backpropagation or a constraint has moved a table off the posterior mean, that counts.
-    Where the fit's rows are a sample, `information` is the sum of the other rows' Fisher weights.
     """
-    weights, shares = fit.problem().weights, fit.rows.shares()
-    weights = weights * max(information / weights.sum(), 1)
-    variances = [
-        Posterior(part, weights[:, output]).table_variances(shares)
-        for output, part in enumerate(fit.outputs)
-    ]
+    shares = fit.rows.shares()
+    variances = [each.table_variances(shares) for each in posteriors]
     errors = {}
     for term, table in tables.items():
         gap = table.reshape(-1, len(variances)) - fit.table(term)

@@ -1,18 +1,19 @@
 """The Newton start under shape constraints."""
 
-from functools import partial
+from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 
 from kxnn.layers.network import AdditiveNetwork
 from kxnn.maths.additive import AdditiveFit
 from kxnn.maths.axes import Array
-from kxnn.maths.inequalities import project
+from kxnn.maths.inequalities import MOST_ROUNDS, project
 from kxnn.maths.posterior import Posterior
 from kxnn.maths.shapes import Requirement
 from kxnn.training.penalised import PenalisedFit
 
-MOST_STEPS = 5
+MOST_STEPS, COST_ROUNDS = 5, 4
 TOLERANCE = 1e-6
 
 
@@ -27,7 +28,10 @@ class Constrained:
         requirements = network.requirements(self.part.tables(self.part.coefficients()))
         _, weights, self.dispersion = fit.problem()
         self.posterior = Posterior(self.part, weights[:, output])
-        self.project = partial(project, self.posterior, violated=_Cuts(self.part, requirements))
+        self.cuts = _Cuts(self.part, requirements)
+
+    def project(self, start: Array, rounds: int = MOST_ROUNDS) -> Array:
+        return project(self.posterior, start, self.cuts, rounds)[0]
 
     def best(self) -> Array:
         """Sequential quadratic programming with one Hessian. A Gaussian fit needs one step."""
@@ -60,6 +64,19 @@ class Constrained:
             self.fit.nats(self.fit.eta, self.dispersion)
             + self.part.precision() @ coefficients**2 / 2
         )
+
+
+def costs(
+    network: AdditiveNetwork, posteriors: Sequence[Posterior]
+) -> dict[tuple[Any, str], float]:
+    """By subject and shape, the nats that each constraint alone takes from a free fit."""
+    found: dict[tuple[Any, str], float] = {}
+    for posterior in posteriors:
+        free = posterior.fit.coefficients()
+        for each in network.requirements(posterior.fit.tables(free)):
+            nats = project(posterior, free, _Cuts(posterior.fit, [each]), COST_ROUNDS)[1]
+            found[each.subject, each.shape] = found.get((each.subject, each.shape), 0) + nats
+    return found
 
 
 class _Cuts:

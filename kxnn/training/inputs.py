@@ -9,9 +9,10 @@ import pandas as pd
 
 from kxnn.maths.axes import Array
 from kxnn.schema import as_vector
-from kxnn.schema.batches import batches, joined
+from kxnn.schema.batches import Steps, batches, joined
+from kxnn.schema.frames import as_columns
 from kxnn.scoring import Scorer
-from kxnn.target import Target, as_labels, read_weights, total_offset
+from kxnn.target import THE_TARGET, Target, read_weights, total_offset
 from kxnn.training.rows import Rows
 
 SHIFTS = "exposure", "offset"
@@ -50,10 +51,6 @@ class Labelled:
         parts = self.frame[chosen], self.y[chosen], self.weights[chosen]
         return Labelled(*parts, shifts, self.reserved)
 
-    @property
-    def features(self) -> pd.DataFrame:
-        return self.frame.drop(columns=self.reserved, errors="ignore")
-
     def with_shifts(self, target: Target) -> Target:
         """The target, noting that from now on predictions need these shifts."""
         given = {role: values for role, values in self.shifts.items() if values is not None}
@@ -89,21 +86,18 @@ class Labelled:
 
 
 def labelled(
-    x: Any, y: Any, sample_weight: Any, read: Callable[[Any], pd.DataFrame], **shifts: Any
+    x: Any,
+    y: Any,
+    sample_weight: Any,
+    read: Callable[[Any], pd.DataFrame],
+    steps: Steps | None = None,
+    **shifts: Any,
 ) -> Iterator[Labelled]:
     """The batches of a table or a stream, less the rows of weight 0. There is at least one."""
     rows = used = 0
-    for frame, own_y, own_weight in batches(x, read, y=y, sample_weight=sample_weight, **shifts):
+    for frame, given in batches(x, read, steps, y=y, sample_weight=sample_weight, **shifts):
         if len(frame):
-            if (own_y is not None and y is not None) or (
-                own_weight is not None and sample_weight is not None
-            ):
-                raise ValueError(
-                    "The stream's items hold a target or weights, and the call names a column for "
-                    "the same. Give only one, and keep it out of the features."
-                )
-            weight = sample_weight if own_weight is None else own_weight
-            batch = _checked(frame, y if own_y is None else own_y, weight, shifts)
+            batch = _checked(frame, **given)
             weighs = batch.weights > 0
             rows, used = rows + len(frame), used + weighs.sum()
             if weighs.any():
@@ -115,24 +109,21 @@ def labelled(
 
 
 def scored(
-    scorer: Scorer, x: Any, y: Any, sample_weight: Any, **shifts: Any
+    scorer: Scorer, x: Any, y: Any, sample_weight: Any, steps: Steps | None = None, **shifts: Any
 ) -> Iterator[tuple[Rows, Array]]:
     """For each batch of a raw table or stream, its labels and its η, in standard units."""
     target, unit = scorer.target, None
-    for data in labelled(x, y, sample_weight, scorer.encoder.schema.frame, **shifts):
+    for data in labelled(x, y, sample_weight, scorer.encoder.schema.frame, steps, **shifts):
         unit = unit or data.unit(target)
         rows, sums = data.labels(target, unit=unit), scorer.score("eta", data.frame, {})
         yield rows, (sums - target.center) / target.scale + rows.offset
 
 
-def _checked(frame: pd.DataFrame, y: Any, sample_weight: Any, shifts: dict[str, Any]) -> Labelled:
+def _checked(frame: pd.DataFrame, y: Any, sample_weight: Any, **shifts: Any) -> Labelled:
     if y is None:
         raise ValueError("This requires y to be passed, but the target y is None.")
     reserved = [each for each in (y, sample_weight, *shifts.values()) if isinstance(each, str)]
-    weights, y = read_weights(sample_weight, frame), as_labels(y, frame)
-    # A model that read its own target would look perfect.
-    labels = y.items() if isinstance(y, pd.DataFrame) else [(y.name, y)]
-    reserved += [name for name, cells in labels if name in frame and frame[name].equals(cells)]
+    weights, y = read_weights(sample_weight, frame), as_columns(y, THE_TARGET, frame)
     shifts = {
         role: each if each is None or isinstance(each, str) else as_vector(each, role, frame)
         for role, each in shifts.items()

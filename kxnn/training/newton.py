@@ -32,26 +32,33 @@ class Newton(Solver):
         self.positions = np.asfortranarray(self.rows.positions)
         self.fit = PenalisedFit(run.objective.family, self.rows, self.network.intercept.numpy())
         self.withheld: tuple[dict[Term, Array], Array] | None = None
-        self.is_final = False
+        self.is_final = self.is_written = False
 
     def begin(self) -> None:
         if self.run.round == 0:
             # New terms lower the noise, so main effects that were lost in it get another look.
-            self.network.mains.set_kept(self.network.mains.candidates, True)
+            self.network.revive_mains()
         if "directions" in self.run.phase.trains and self.network.ridges is not None:
             RidgeSearch(self.run, self.rows, self.network.ridges).find()
 
-    def epoch(self) -> dict[str, float]:
+    def epoch(self) -> None:
         self.follow_network()
         self.fit.solve(MOST_STEPS)
-        self.write(rounds=ROUGH_ROUNDS)
+        self.is_final = self.is_written = False
+
+    def publish(self) -> None:
+        self.eta()
+        if not self.is_written:
+            self.write(rounds=ROUGH_ROUNDS)
+
+    def scores(self) -> dict[str, float]:
         trained = ~self.run.held if self.run.is_spare else slice(None)
         return self.run.objective.scores(self.run.train, self.fit.eta[trained])
 
     def eta(self) -> tuple[Rows, Array]:
         if self.follow_network():
             self.fit.solve(2)
-            self.is_final = False
+            self.is_final = self.is_written = False
         return self.rows, self.fit.eta
 
     def evidence(self) -> dict[Term, float]:
@@ -62,6 +69,7 @@ class Newton(Solver):
         self.eta()
         if is_last_round and not self.is_final:
             self.write(exactly=True)
+        self.publish()
 
     def take_in_shards(self) -> None:
         """Let the rest of a long stream refine the tables of the terms that its sample chose."""
@@ -98,7 +106,7 @@ class Newton(Solver):
 
         Under shape constraints it is projected onto them, and with `exactly` solved again.
         """
-        self.is_final = exactly or not self.network.is_constrained
+        self.is_final, self.is_written = exactly or not self.network.is_constrained, True
         gradient, weights, _ = self.fit.problem()
         trained = ~self.run.held
         wholes, fairs = [], []

@@ -1,11 +1,12 @@
 """The loss that a fit minimises, and the scores that it reports."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import replace
 from typing import Any
 
 import keras
 import numpy as np
+import tensorflow as tf
 from keras import ops
 
 from kxnn.families import Family, Tensor
@@ -25,6 +26,9 @@ class Objective:
             name = model.loss if isinstance(model.loss, str) else _function_name(loss)
             if name not in self.family.keras_losses or getattr(loss, "label_smoothing", None):
                 self.custom = loss
+        self.loss_wants_labels = self.custom is not None and self._wants_labels(self.custom)
+        self.metrics: list[tuple[keras.Metric, bool]] = []
+        """Each compiled metric, and whether it takes the classes' numbers."""
 
     @property
     def target(self) -> Target:
@@ -48,6 +52,7 @@ class Objective:
         function = self.custom.call if isinstance(self.custom, keras.Loss) else self.custom
         y, eta = map(self.target.in_target_units, (y, eta))
         predicted = eta if getattr(self.custom, "from_logits", False) else self.family.mean(eta)
+        y = ops.argmax(y, axis=1)[:, None] if self.loss_wants_labels else y
         losses = function(*(self._by_task(ops.cast(each, "float32")) for each in (y, predicted)))
         return ops.reshape(ops.cast(losses, "float64"), (-1, len(self.target.tasks) or 1))
 
@@ -71,29 +76,67 @@ class Objective:
         """The loss without penalties, and the compiled metrics, in the target's units."""
         return self.scores_over([(rows, eta)])
 
-    def scores_over(self, batches: Iterable[tuple[Rows, Array]]) -> dict[str, float]:
+    def scores_over(
+        self,
+        batches: Iterable[tuple[Rows, Array]],
+        callbacks: keras.callbacks.CallbackList | None = None,
+    ) -> dict[str, float]:
         """`scores`, over batches of rows with their η. Their weights have one unit."""
-        total, weight, metrics = 0.0, 0.0, {}
-        if self.has_metrics:
-            self.model.reset_metrics()
-        for rows, eta in batches:
-            total += self.row_losses(rows, eta).mean() * rows.weights.sum()
-            weight += rows.weights.sum()
-            metrics = self._update_metrics(rows, eta) if self.has_metrics else {}
-        own = {name: float(value) for name, value in metrics.items() if name != "loss"}
-        return {"loss": float(total / weight)} | own
+        callbacks, scores = callbacks or keras.callbacks.CallbackList(), {}
+        self.reset()
+        callbacks.on_test_begin()
+        for number, batch in enumerate(batches):
+            callbacks.on_test_batch_begin(number)
+            callbacks.on_test_batch_end(number, scores := self.add(*batch))
+        callbacks.on_test_end(scores)
+        return scores
 
-    def _update_metrics(self, rows: Rows, eta: Array) -> dict[str, Tensor]:
-        y = self.target.in_target_units(rows.y)
-        mean = self.family.mean(self.target.in_target_units(eta))
-        if self.model.has_sparse_metrics:
-            y = self.target.class_numbers(y)[:, None]
-        y, mean = (self._by_task(ops.cast(each, "float32")) for each in (y, mean))
-        return self.model.compute_metrics(None, y, mean, rows.weights.ravel())
+    def add(self, rows: Rows, eta: Array) -> dict[str, float]:
+        """The scores since `reset`, with these rows."""
+        self.totals += np.array([self.row_losses(rows, eta).mean(), 1]) * rows.weights.sum()
+        return {"loss": float(self.totals[0] / self.totals[1])} | self._update_metrics(rows, eta)
 
     @property
     def has_metrics(self) -> bool:
-        return any(metric.name != "loss" for metric in self.model.metrics)
+        return getattr(self.model, "_compile_metrics", None) is not None
+
+    def reset(self) -> None:
+        self.totals = np.zeros(2)
+        if self.has_metrics and not self.metrics:
+            compiled = self.model._compile_metrics
+            if not compiled.built:
+                shape = (1, 1 if self.target.tasks else self.target.outputs)
+                compiled.build(ops.zeros(shape), ops.zeros(shape))
+            self.metrics = [(m, self._wants_labels(m.update_state)) for m in compiled.metrics]
+        for metric, _ in self.metrics:
+            metric.reset_state()
+
+    def _update_metrics(self, rows: Rows, eta: Array) -> dict[str, float]:
+        if not self.metrics:
+            return {}
+        y = self.target.in_target_units(rows.y)
+        mean = self.family.mean(self.target.in_target_units(eta))
+        y, mean = (self._by_task(ops.cast(each, "float32")) for each in (y, mean))
+        weights = ops.cast(rows.weights.ravel(), "float32")
+        # A task's blank label counts in no metric.
+        plain = ops.cast(weights > 0, "float32") if self.target.tasks else None
+        for place, (metric, wants_labels) in enumerate(self.metrics):
+            labels = ops.argmax(y, axis=1)[:, None] if wants_labels else y
+            is_weighted = place >= self.model.unweighted_metrics
+            metric.update_state(labels, mean, sample_weight=weights if is_weighted else plain)
+        results = self.model._compile_metrics.result().items()
+        return {name: float(v) if ops.size(v) == 1 else np.asarray(v) for name, v in results}  # type: ignore[misc]
+
+    def _wants_labels(self, function: Callable[[Tensor, Tensor], object]) -> bool:
+        """Whether a loss or a metric refuses one-hot labels, as all sparse ones do."""
+        if (classes := self.target.outputs) == 1 or not self.target.classes:
+            return False
+        one_hot = ops.one_hot(np.arange(classes + 2) % classes, classes, dtype="float32")
+        try:
+            function(one_hot, (one_hot + 1 / classes) / 2)
+        except (ValueError, tf.errors.InvalidArgumentError):
+            return True
+        return False
 
 
 def _function_name(loss: Any) -> str | None:

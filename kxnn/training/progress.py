@@ -3,6 +3,8 @@
 import time
 from typing import Any
 
+import numpy as np
+
 from kxnn.training.run import PhaseCallback, Run
 
 QUIET_SECONDS = 2.0
@@ -23,8 +25,10 @@ class Progress(PhaseCallback):
 
     def on_epoch_end(self, epoch: int, logs: Any = None) -> None:
         self.epoch, self.logs = epoch, logs
-        is_last = self.run.solver.converges or self.run.stop_phase
-        if self.every_epoch or (time.perf_counter() - self.printed > QUIET_SECONDS and not is_last):
+        is_due = time.perf_counter() - self.printed > QUIET_SECONDS and not self.run.stop_phase
+        if self.run.solver.converges:
+            self._print(f"{logs['terms']:.0f} terms kept")
+        elif self.every_epoch or is_due:
             self._print(f"{logs['terms']:.0f} terms")
 
     def on_phase_end(self, run: Run) -> None:
@@ -35,7 +39,11 @@ class Progress(PhaseCallback):
 
     def _print(self, terms: str) -> None:
         self.printed = time.perf_counter()
-        scores = [f"{k} {v:.5g}" for k, v in self.logs.items() if k not in ("phase", "terms")]
+        scores = [
+            f"{k} {v:.5g}"
+            for k, v in self.logs.items()
+            if k not in ("phase", "terms") and not np.ndim(v)
+        ]
         lead = (
             f"{self.printed - self.started:6.1f}s  {self.phase:8} epoch {(self.epoch or 0) + 1:<4}"
         )

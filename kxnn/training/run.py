@@ -2,6 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Collection, Sequence
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -25,11 +26,26 @@ class PhaseCallback(keras.callbacks.Callback):
     none, it runs in every phase.
     """
 
+    hears_batches = True
+    """False lets a whole epoch run in one call, although the callback has a batch hook."""
+
+    def around_steps(self) -> AbstractContextManager[object]:
+        """A context in which the optimizer's steps are traced and run."""
+        return nullcontext()
+
+    def require_phases(self) -> None:
+        """Refuse a model that is not of the zoo, where this callback would do nothing."""
+        if not hasattr(self.model, "make_phases"):
+            raise TypeError(
+                f"{type(self).__name__} chooses the terms of a kxnn model, such as GAMINet. In a "
+                "model of your own, use SparseCombination's l1 and PairSubnetworks.set_pairs."
+            )
+
     def on_phase_begin(self, run: "Run") -> None:
         """Called before the first epoch of each round of a phase."""
 
     def on_phase_end(self, run: "Run") -> None:
-        """Called after the last epoch of each round of a phase."""
+        """Called after each round's last epoch. Newton steps are one epoch, logged after this."""
 
 
 @dataclass(frozen=True)
@@ -44,6 +60,10 @@ class Phase:
     """Whether Newton steps solve it, in place of the optimizer."""
     rounds: int = 1
     """It repeats up to this often, for as long as some of the terms that it adds are kept."""
+    patience: int = 10
+    """Epochs without a better loss after which it ends."""
+    is_solved: bool = False
+    """Whether it starts from its own loss's optimum, so that a gain must be beyond luck."""
     plateau: int = 3
     """Epochs without a better loss after which the default optimizer's rate halves."""
 
@@ -55,6 +75,8 @@ class Record:
     epochs: list[tuple[str, float, float | None]] = field(default_factory=list)
     """Each epoch's phase, loss and validation loss."""
     prunings: list[dict[str, Any]] = field(default_factory=list)
+    costs: dict[str, float] = field(default_factory=dict)
+    """The share that each constraint adds to the training loss."""
 
 
 class Solver(ABC):
@@ -68,8 +90,15 @@ class Solver(ABC):
         """Prepare for a round of the run's phase, whose terms have been chosen."""
 
     @abstractmethod
-    def epoch(self) -> dict[str, float]:
-        """Train for an epoch, leave the result in the network, and return the training scores."""
+    def epoch(self) -> None:
+        """Train for an epoch."""
+
+    @abstractmethod
+    def scores(self) -> dict[str, float]:
+        """The last epoch's training scores."""
+
+    def publish(self) -> None:  # noqa: B027
+        """Leave the present solution in the network, if it is not there."""
 
     @abstractmethod
     def eta(self) -> tuple[Rows, Array]:
@@ -103,6 +132,8 @@ class Run:
     batch_size: int | None = None
     steps_per_epoch: int | None = None
     shuffle: bool = True
+    validation_batch_size: int | None = None
+    validation_freq: int | Sequence[int] = 1
 
     phase: Phase = field(init=False)
     round: int = 0
@@ -114,6 +145,8 @@ class Run:
     """Whether the round ended with the weights that it began with."""
     protected: set[tuple[int, ...]] = field(default_factory=set)
     """The columns of terms that pruning must keep."""
+    flattened: dict[str, float] = field(default_factory=dict)
+    """The constraints that the data run against, in words, with their costs."""
     candidates: dict[str, int] = field(default_factory=dict)
     """By kind, how many terms were looked at to find the present ones."""
 

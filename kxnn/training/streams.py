@@ -1,7 +1,7 @@
 """Training data that may not fit in memory, as a sample and the rest."""
 
 from collections import Counter
-from collections.abc import Collection, Iterable, Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import closing
 from dataclasses import replace
 from itertools import chain
@@ -35,14 +35,14 @@ class Stream(Spool):
         batches: Iterator[Labelled],
         size: int | None,
         validation_split: float | None,
-        categorical: Collection[str],
+        witnesses: Witnesses,
         rng: np.random.Generator,
     ) -> Labelled:
         """Read the stream, and return a sample of about `size` rows and any validation rows."""
         first = next(batches)
         size, columns = size or sample_rows(first.frame.shape[1]), first.frame.shape[1]
         joined = map(Labelled.joined, gathered(chain([first], batches), batch_rows(columns)))
-        count, targets = self._keep(joined, categorical)
+        count, targets = self._keep(joined, witnesses)
         if count <= size:
             return Labelled.joined(list(self.read()))
 
@@ -73,11 +73,9 @@ class Stream(Spool):
                 if shares.min() < 1:
                     yield replace(batch, weights=batch.weights * (1 - shares)).take(shares < 1)
 
-    def _keep(
-        self, batches: Iterable[Labelled], categorical: Collection[str]
-    ) -> tuple[int, Counter[Any]]:
+    def _keep(self, batches: Iterable[Labelled], witnesses: Witnesses) -> tuple[int, Counter[Any]]:
         """Put the batches on disk. Returns the count of their rows and their commonest targets."""
-        witnesses, count, targets = Witnesses(categorical), 0, Counter[Any]()
+        count, targets = 0, Counter[Any]()
         for batch in batches:
             witnesses.add(count, batch.frame, pd.DataFrame(batch.y))
             if isinstance(batch.y, pd.Series):

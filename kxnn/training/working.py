@@ -37,6 +37,8 @@ def working(family: Family, rows: Rows, eta: Array, used: Array | float = 1.0) -
             dispersion[:] = dispersion.mean()
     if family.link_name != "identity":
         least = (LEAST_WEIGHT if family.has_classes else 1e-12) * information.mean(0)
-        information = np.maximum(information, np.maximum(np.abs(gradient) / LARGEST_RESIDUAL, least))
+        information = np.maximum(
+            information, np.maximum(np.abs(gradient) / LARGEST_RESIDUAL, least)
+        )
     scale = rows.weights / dispersion
     return Working(gradient * scale, information * scale, dispersion)
