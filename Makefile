@@ -18,9 +18,10 @@ lint: $(VENV)/.installed
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
+	$(BIN)/lint-imports --no-cache
 
 test: lint
-	OPENBLAS_NUM_THREADS=1 $(BIN)/pytest --quiet --numprocesses 2 --dist loadfile
+	OPENBLAS_NUM_THREADS=1 $(BIN)/pytest --quiet --numprocesses 2 --dist loadgroup
 
 # The exports, through the C API that TF-Serving's runtime is built on. Needs micromamba.
 LIBTENSORFLOW ?= $(VENV)/libtensorflow/lib/libtensorflow.so
@@ -29,7 +30,7 @@ $(VENV)/libtensorflow/lib/libtensorflow.so: | $(VENV)/.installed
 	micromamba create --yes --quiet --prefix $(abspath $(VENV))/libtensorflow --channel conda-forge 'libtensorflow=*=cpu*'
 
 test-c-api: $(VENV)/.installed $(LIBTENSORFLOW)
-	LIBTENSORFLOW=$(abspath $(LIBTENSORFLOW)) $(BIN)/pytest --quiet tests/test_serving.py::test_c_api
+	LIBTENSORFLOW=$(abspath $(LIBTENSORFLOW)) $(BIN)/pytest --quiet tests/export/test_serving.py::test_c_api
 
 format: $(VENV)/.installed
 	$(BIN)/ruff format .

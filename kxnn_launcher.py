@@ -11,9 +11,8 @@ import os
 import signal
 import sys
 from collections.abc import Sequence
+from importlib import metadata
 from pathlib import Path
-
-__version__ = "0.2.0"
 
 MODELS = ("gaminet", "gamnet", "nam", "xnn", "exnn", "ebm")
 
@@ -31,7 +30,7 @@ def optional_assignment(text: str) -> tuple[str | None, str]:
 
 def make_parser() -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(prog="kxnn", description="Explainable neural networks.")
-    parser.add_argument("--version", action="version", version=f"kxnn {__version__}")
+    parser.add_argument("--version", action="version", version=f"kxnn {metadata.version('kxnn')}")
     commands = parser.add_subparsers(dest="command", required=True)
 
     fit = commands.add_parser("fit", help="fit a model to a table, and write it to a folder")

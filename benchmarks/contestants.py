@@ -30,13 +30,6 @@ class Result:
         return f"{self.loss:.4g}, {self.seconds:.1f} s{terms}"
 
 
-class SkipTuning(kxnn.callbacks.PhaseCallback):
-    """Leaves the Newton start as it is."""
-
-    def on_phase_begin(self, run):
-        run.stop_phase |= run.phase.name == "tune"
-
-
 def timed(function, *args, **kwargs) -> float:
     start = time.perf_counter()
     function(*args, **kwargs)

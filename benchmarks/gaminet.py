@@ -5,7 +5,7 @@ from argparse import Namespace
 import numpy as np
 
 import kxnn
-from benchmarks.contestants import SkipTuning, boosted_trees, ebm, ours
+from benchmarks.contestants import boosted_trees, ebm, ours
 from benchmarks.printing import header, ratios, row
 from benchmarks.tables import TUNED, UNSEEN, Task, real_tasks, simulated_task
 
@@ -42,10 +42,11 @@ def unseen(options: Namespace) -> None:
 
 
 def paths(options: Namespace) -> None:
-    header("Training paths", "Table", "Newton start alone", "Backpropagation alone", "Both")
+    header("Training paths", "Table", "Newton steps", "Backpropagation", "Both")
     for task in [*real_tasks(TUNED, options.data), simulation(0)]:
-        start = ours(task, kxnn.GAMINet(), callbacks=[SkipTuning()])
-        row(task.name, start, ours(task, kxnn.GAMINet(init="random")), ours(task, kxnn.GAMINet()))
+        start = ours(task, kxnn.GAMINet())
+        both = ours(task, kxnn.GAMINet(hidden_units=(32, 32)))
+        row(task.name, start, ours(task, kxnn.GAMINet(init="random")), both)
 
 
 def recovery(options: Namespace) -> None:

@@ -8,7 +8,9 @@ from typing import Any
 os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
 
 from kxnn import callbacks, datasets, families, layers
-from kxnn.alerts import (
+from kxnn.explain.verification import VerificationError
+from kxnn.models import EBM, NAM, XNN, AdditiveModel, ExNN, GAMINet, GAMNet, from_ebm
+from kxnn.utils.alerts import (
     CancellingTermsWarning,
     ConstraintWarning,
     LeakageWarning,
@@ -20,10 +22,8 @@ from kxnn.alerts import (
     UnknownFamilyWarning,
     UnseenValuesWarning,
 )
-from kxnn.models import EBM, NAM, XNN, AdditiveModel, ExNN, GAMINet, GAMNet, from_ebm
-from kxnn.surrogates import surrogate
-from kxnn.verification import VerificationError
-from kxnn_launcher import __version__
+from kxnn.utils.version import __version__
+from kxnn.validation.surrogates import surrogate
 
 __all__ = [
     "EBM",

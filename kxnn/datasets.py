@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
-from kxnn.maths.axes import Array
+from kxnn.utils.types import Array
 
 __all__ = ["Simulation", "exnn_simulation", "gaminet_simulation"]
 

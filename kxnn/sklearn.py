@@ -11,11 +11,11 @@ from sklearn.utils import Tags, assert_all_finite, check_random_state, column_or
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_is_fitted, validate_data
 
-from kxnn.maths.axes import Array
+from kxnn.data.features import copies_of
+from kxnn.data.frames import as_frame, is_unnamed
 from kxnn.models import MODELS
-from kxnn.names import check_choice
-from kxnn.schema.frames import as_frame, is_unnamed
-from kxnn.training.features import copies_of
+from kxnn.utils.checks import check_choice
+from kxnn.utils.types import Array
 
 __all__ = ["Classifier", "Regressor"]
 

@@ -1,7 +1,6 @@
 """Rebuilds the example models: `python saved_models/build.py`.
 
-Released examples are the fixtures that later releases must load. Before a rebuild under a new
-format version, keep the old `.keras` files as fixtures too.
+Files of released formats are kept as fixtures in `tests/models/`, and must go on loading.
 """
 
 import json
@@ -19,7 +18,7 @@ RIDGES = "exnn_simulation(3000)", kxnn.datasets.exnn_simulation(3000)
 RECIPES = {
     "gaminet": (SURFACES, {"interactions": 3, "monotone": {"x2": "decreasing"}}),
     "gamnet": (SURFACES, {}),
-    "nam": (SURFACES, {"members": 2}),
+    "nam": (SURFACES, {}),
     "xnn": (RIDGES, {}),
     "exnn": (RIDGES, {}),
 }
@@ -27,7 +26,6 @@ RECIPES = {
 
 def build(name: str) -> None:
     (source, data), options = RECIPES[name]
-    options = options | {"hidden_units": (16,)}
     model, folder = MODELS[name](**options), HERE / name
     model.fit(data.frame, data.y, verbose=0)
     model.save(folder / "model.keras")
@@ -36,9 +34,8 @@ def build(name: str) -> None:
     rows = data.frame[:3].round(2)
     request = {"signature_name": "serving_default", "instances": rows.to_dict("records")}
     (folder / "request.json").write_text(json.dumps(request) + "\n")
-    (folder / "response.json").write_text(
-        json.dumps({"predictions": model.predict(rows).tolist()}) + "\n"
-    )
+    answers = [{"prediction": each, "unseen": 0} for each in model.predict(rows).tolist()]
+    (folder / "response.json").write_text(json.dumps({"predictions": answers}) + "\n")
     summary = []
     model.summary(summary.append)
     arguments = ", ".join(f"{key}={value!r}" for key, value in options.items())

@@ -4,10 +4,23 @@ import numpy as np
 import pandas as pd
 import pytest
 import tensorflow as tf
+from extensions.triples import TripleNet
 
 import kxnn_launcher
-from kxnn import cli
-from kxnn.models import MODELS
+from kxnn import cli, models
+
+MODELS = models.MODELS | {"triplenet": TripleNet}
+"""The shared tests also run on a kind of term that the package does not know."""
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    """Tests that share slow fits run in one process."""
+    for item in items:
+        if {"model", "trained"} & {*getattr(item, "fixturenames", ())}:
+            item.add_marker(pytest.mark.xdist_group("trained"))
+        elif item.path.stem in ("test_cli", "test_distribute", "test_serving"):
+            item.add_marker(pytest.mark.xdist_group(item.path.stem))
 
 
 def make_houses(rows=900, seed=0):
@@ -60,11 +73,27 @@ def command(*words):
     return cli.run(kxnn_launcher.make_parser().parse_args(list(map(str, words))))
 
 
-@functools.cache
 def fitted(name, init="newton"):
     """A shared model of the prices. Tests must leave it as it is."""
+    return _fitted(name, init)
+
+
+@functools.cache
+def _fitted(name, init):
     frame, _, y = make_houses()
     return fit(MODELS[name](init=init), frame, y, epochs=90)
+
+
+@pytest.fixture
+def trained():
+    """`fitted`, for tests that ask for it from random weights."""
+    return fitted
+
+
+@pytest.fixture(params=["gaminet", "exnn"])
+def kind(request):
+    """One model with pairs and one with ridges, for what all models do by the same code."""
+    return MODELS[request.param]
 
 
 @pytest.fixture(params=MODELS)

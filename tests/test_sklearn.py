@@ -10,6 +10,7 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import FunctionTransformer
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
+from kxnn.models import MODELS
 from kxnn.sklearn import Classifier, Regressor
 
 
@@ -19,6 +20,7 @@ def test_estimator_checks(estimator, check):
     check(estimator)
 
 
+@pytest.mark.parametrize("name", MODELS)
 def test_each_model_in_a_pipeline_and_through_joblib(name, houses, sold, tmp_path):
     pipeline = make_pipeline(FunctionTransformer(), Classifier(name)).fit(houses, sold)
     assert pipeline.score(houses, sold) > 0.8

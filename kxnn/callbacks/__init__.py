@@ -5,7 +5,7 @@ from kxnn.callbacks.early_stopping import EarlyStopping
 from kxnn.callbacks.pruning import Pruning
 from kxnn.callbacks.screening import InteractionScreening
 from kxnn.callbacks.tensorboard import TensorBoard
-from kxnn.training.run import Phase, PhaseCallback
+from kxnn.training.phases import Phase, PhaseCallback, Run
 
 __all__ = [
     "CayleyStep",
@@ -14,5 +14,6 @@ __all__ = [
     "Phase",
     "PhaseCallback",
     "Pruning",
+    "Run",
     "TensorBoard",
 ]

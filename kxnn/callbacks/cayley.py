@@ -7,10 +7,10 @@ from typing import Any
 import keras
 import tensorflow as tf
 
-from kxnn.families import Tensor
 from kxnn.layers.projection import Projection, cayley_step
 from kxnn.training.backprop import unwrapped
-from kxnn.training.run import PhaseCallback
+from kxnn.training.phases import PhaseCallback
+from kxnn.utils.types import Tensor
 
 
 class CayleyStep(PhaseCallback):
@@ -24,7 +24,7 @@ class CayleyStep(PhaseCallback):
         step_size: The step τ. It shrinks in proportion when the learning rate does.
     """
 
-    hears_batches = False
+    hears_batches, needs_backpropagation = False, True
 
     def __init__(self, step_size: float = 0.3) -> None:
         super().__init__()
@@ -37,8 +37,12 @@ class CayleyStep(PhaseCallback):
         self.kernels = [each.kernel for each in projections if each.orthogonal]
         self.first_rate, self.train_function = 0.0, None
         if hasattr(self.model, "make_phases"):
-            if not getattr(self.model, "orthogonal", False):
-                raise ValueError("CayleyStep is for orthogonal directions, which only ExNN has.")
+            defaults = (each for phase in self.model.make_phases() for each in phase.callbacks)
+            if not any(isinstance(each, CayleyStep) for each in defaults):
+                raise ValueError(
+                    "CayleyStep moves orthogonal directions by backpropagation. That needs an ExNN "
+                    "with init='random', or with an L1 penalty."
+                )
             return
         if not self.kernels:
             raise ValueError("CayleyStep needs a model with a Projection(orthogonal=True).")
@@ -48,6 +52,9 @@ class CayleyStep(PhaseCallback):
         stock = self.model.train_function
         self.model.make_train_function(force=True)
         self.train_function, self.model.train_function = self.model.train_function, stock
+
+    def on_train_end(self, logs: Any = None) -> None:
+        self.kernels, self.train_function = [], None
 
     def on_epoch_begin(self, epoch: int, logs: Any = None) -> None:
         self.first_rate = self.first_rate or float(self.model.optimizer.learning_rate.numpy())

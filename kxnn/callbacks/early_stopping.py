@@ -1,11 +1,12 @@
 """Ends a phase when the validation loss stops falling."""
 
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
 from kxnn.training.backprop import unwrapped
-from kxnn.training.run import Phase, PhaseCallback, Run
+from kxnn.training.phases import Phase, PhaseCallback, Run
 
 
 class EarlyStopping(PhaseCallback):
@@ -25,6 +26,8 @@ class EarlyStopping(PhaseCallback):
         restore_best_weights: Whether to put back the best weights.
     """
 
+    needs_backpropagation = True
+
     def __init__(
         self,
         patience: int | None = None,
@@ -33,65 +36,62 @@ class EarlyStopping(PhaseCallback):
         restore_best_weights: bool = True,
     ) -> None:
         super().__init__()
-        self.given = patience, min_delta, confidence
+        self.patience, self.min_delta, self.confidence = patience, min_delta, confidence
         self.restore_best_weights = restore_best_weights
+        self._own: _Watch | None = None
+        """In a model of your own, which has no `Run` to keep it."""
 
     def on_train_begin(self, logs: Any = None) -> None:
-        self.run: Run | None = None
-        self.is_watching = not hasattr(self.model, "make_phases")
-        self.best, self.best_weights, self.waited = np.inf, None, 0
-        self._follow(Phase("own", ()))
-
-    def _follow(self, phase: Phase) -> None:
-        usual = (phase.patience, *((1e-3, 2.0) if phase.is_solved else (1e-4, 0.0)))
-        self.patience, self.min_delta, self.confidence = (
-            default if own is None else own for own, default in zip(self.given, usual, strict=True)
-        )
+        self._own = None if hasattr(self.model, "make_phases") else self._watch(Phase("own", ()))
 
     def on_phase_begin(self, run: Run) -> None:
-        self.run, self.is_watching = run, not run.solver.converges and not run.stop_phase
-        self._follow(run.phase)
-        if self.is_watching:
-            self.start = run.monitored_losses()
-            self.best, self.waited = self.start.mean(), 0
-            self.best_weights = self.start_weights = self.model.get_weights()
+        if not run.phase.newton and not run.stop_phase:
+            run.notes["start"] = losses, weights = run.losses(), self.model.get_weights()
+            run.notes["watch"] = self._watch(run.phase, losses.mean(), weights)
+
+    def _watch(self, phase: Phase, *best: Any) -> "_Watch":
+        usual = phase.patience, *((1e-3, 2.0) if phase.is_solved else (1e-4, 0.0))
+        given = self.patience, self.min_delta, self.confidence
+        return _Watch(*(u if g is None else g for g, u in zip(given, usual, strict=True)), *best)  # type: ignore[arg-type]
 
     def on_epoch_end(self, epoch: int, logs: Any = None) -> None:
-        skipped = (
-            self.run is not None and self.run.validation is not None and "val_loss" not in logs
-        )
-        if not self.is_watching or skipped:
+        watch = self._own if self.run is None else self.run.notes.get("watch")
+        if watch is None:
             return
-        loss = logs.get("val_loss", logs["loss"])
-        if self.run is not None and self.run.validation is None:
-            loss = self.run.monitored_losses().mean()  # The log has its mean over the epoch.
-        self.waited += 1
-        if loss + self.min_delta * abs(loss) < self.best:
-            self.best, self.best_weights, self.waited = loss, self.model.get_weights(), 0
-        elif self.waited >= self.patience and self.run is None:
+        loss = logs.get("val_loss")
+        if loss is None:  # The log's training loss is a mean over the epoch, not that at its end.
+            loss = logs["loss"] if self.run is None else self.run.losses().mean()
+        watch.waited += 1
+        if loss + watch.min_delta * abs(loss) < watch.best:
+            watch.best, watch.weights, watch.waited = loss, self.model.get_weights(), 0
+        elif watch.waited >= watch.patience and self.run is None:
             self.model.stop_training = True
-        elif self.waited >= self.patience and self.run is not None:
+        elif watch.waited >= watch.patience and self.run is not None:
             self.run.stop_phase = True
 
     def on_phase_end(self, run: Run) -> None:
-        if self.is_watching and unwrapped(self.model.optimizer).use_ema:
-            is_better = run.monitored_losses().mean() < self.start.mean()
-            self.best_weights = self.model.get_weights() if is_better else self.start_weights
-        restored = self._restore()
-        run.is_undone = restored and self.best_weights is self.start_weights
-        if restored and self.confidence and not run.is_undone:
-            gains = self.start - run.monitored_losses()
-            if gains.mean() <= self.confidence * gains.std() / np.sqrt(max(len(gains) - 1, 1e-12)):
-                self.model.set_weights(self.start_weights)
-                run.is_undone = True
-        self.run = None
+        watch = run.notes.pop("watch", None)
+        if watch is None or not self.restore_best_weights:
+            return
+        if not unwrapped(self.model.optimizer).use_ema:
+            self.model.set_weights(watch.weights)
+        losses, weights = run.notes.pop("start")
+        gains = losses - run.losses()
+        if gains.mean() <= watch.confidence * gains.std() / np.sqrt(max(len(gains) - 1, 1e-12)):
+            self.model.set_weights(weights)
+            run.is_undone = True
 
     def on_train_end(self, logs: Any = None) -> None:
-        self._restore()
+        watch, self._own = self._own, None
+        if watch is not None and watch.weights is not None and self.restore_best_weights:
+            self.model.set_weights(watch.weights)
 
-    def _restore(self) -> bool:
-        restores = self.is_watching and self.restore_best_weights and self.best_weights is not None
-        if restores:
-            self.model.set_weights(self.best_weights)
-        self.is_watching = False
-        return restores
+
+@dataclass
+class _Watch:
+    patience: int
+    min_delta: float
+    confidence: float
+    best: float = np.inf
+    weights: Any = None
+    waited: int = 0

@@ -4,14 +4,11 @@ from typing import Any
 
 import numpy as np
 
-from kxnn.layers.terms import Term
-from kxnn.maths.selection import evidence_needed, is_all_noise, strictness
-from kxnn.training.finish import purify
-from kxnn.training.run import PhaseCallback, Run
+from kxnn.newton.selection import evidence_needed, is_all_noise, strictness
+from kxnn.terms.term import Term
+from kxnn.training.phases import PhaseCallback, Run
 
 PAPER_TOLERANCE = 0.01
-LENIENT_BARS = {"main": -0.7, "pair": 1.0}
-"""Pairs were chosen for looking good, so they need more evidence than main effects."""
 
 
 class Pruning(PhaseCallback):
@@ -36,83 +33,75 @@ class Pruning(PhaseCallback):
         min_weight: float = 0.05,
     ) -> None:
         super().__init__()
+        if min_evidence is not None and tolerance is not None:
+            raise ValueError("Pruning judges by min_evidence or by tolerance. Give one of them.")
         self.min_evidence, self.tolerance, self.min_weight = min_evidence, tolerance, min_weight
 
     def on_train_begin(self, logs: Any = None) -> None:
         self.require_phases()
-        self.strict: float | None = None
-
-    def on_phase_begin(self, run: Run) -> None:
-        if run.round == 0:
-            self.strict = None
+        if self.min_evidence is not None and self.model.init != "newton":
+            raise ValueError("Only Newton steps give evidence. With init='random', set tolerance.")
 
     def on_phase_end(self, run: Run) -> None:
+        if run.is_undone and run.phase.reasons:
+            return  # These weights have been judged already.
         # Newton steps refit every kind of term, so every kind is judged again, the newest first.
-        kinds = run.network.groups if run.solver.converges else run.phase.trains
-        for kind in sorted(set(kinds) & set(run.network.groups), reverse=True):
-            free = set(run.network.kept([kind])) - run.network.needed()
-            terms = [term for term in sorted(free) if term.features not in run.protected]
-            if terms and self.tolerance is None and run.solver.evidence() is not None:
-                self.prune_by_evidence(run, terms)
-            elif terms:
-                run.network.prune(self.by_validation(run, terms))
-        if run.network.ridges is not None and "directions" in kinds:
-            run.network.ridges.sparsify(self.min_weight, run.rng)
+        for kind, group in reversed(run.network.groups.items()):
+            if run.phase.newton or kind in run.phase.trains:
+                free = set(group.kept()) - run.network.needed() - run.earlier
+                if terms := sorted(term for term in free if not term.is_forced):
+                    by_evidence = run.phase.newton and self.tolerance is None
+                    (self.by_evidence if by_evidence else self.by_validation)(run, terms)
+        for kind in set(run.phase.trains) & set(run.network.groups):
+            run.network.groups[kind].sparsify(self.min_weight, run.rng)
 
-    def prune_by_evidence(self, run: Run, terms: list[Term]) -> None:
+    def by_evidence(self, run: Run, terms: list[Term]) -> None:
         """Drop the weaker half of the failing terms, refit, and repeat.
 
         Correlated terms share their evidence, so all of them can fail until some have gone.
         """
-        evidence = run.solver.evidence() or {}
-        bar = (
-            self.bar(run, terms[0].kind, evidence)
-            if self.min_evidence is None
-            else self.min_evidence
-        )
+        evidence = run.evidence()
+        bar = self.bar(run, terms[0], evidence) if self.min_evidence is None else self.min_evidence
         seen = sorted((evidence[term] for term in terms), reverse=True)
         while failing := [term for term in terms if evidence.get(term, np.inf) < bar]:
             run.network.prune(sorted(failing, key=evidence.__getitem__)[: (len(failing) + 1) // 2])
-            evidence = run.solver.evidence() or {}
-        _record(run, terms[0].kind, "evidence", seen, sum(term in evidence for term in terms))
+            evidence = run.evidence()
+        self._record(run, terms[0].kind, "evidence", seen, sum(term in evidence for term in terms))
 
-    def bar(self, run: Run, kind: str, evidence: dict[Term, float]) -> float:
-        """The evidence that a term of this kind needs."""
-        if self.strict is None:
-            mains = [value for term, value in evidence.items() if term.kind == "main"]
-            self.strict = strictness(np.array(mains))
+    def bar(self, run: Run, term: Term, evidence: dict[Term, float]) -> float:
+        """The evidence that a term of this one's kind needs."""
+        mains = [evidence[each] for each in run.network.mains.kept()]
+        strict = run.notes.setdefault("strictness", strictness(np.array(mains)))
         if is_all_noise(np.array(list(evidence.values()))):
             return np.inf
-        candidates = max(run.candidates.get(kind, 0), len(run.network.kept([kind])))
-        # A ridge has had its direction fitted too, so it never gets the benefit of the doubt.
-        strict = self.strict if kind in LENIENT_BARS else 1.0
-        return evidence_needed(strict, candidates, LENIENT_BARS.get(kind, 0.0))
+        candidates = max(
+            run.notes.get("candidates", {}).get(term.kind, 0), len(run.network.kept([term.kind]))
+        )
+        return evidence_needed(
+            1.0 if term.lenient_bar is None else strict, candidates, term.lenient_bar or 0.0
+        )
 
-    def by_validation(self, run: Run, terms: list[Term]) -> list[Term]:
-        """Those of `terms` that the validation loss can do without."""
+    def by_validation(self, run: Run, terms: list[Term]) -> None:
+        """Drop those of `terms` that the validation loss can do without."""
         # A pair that only mends a main effect is not needed once it has handed that part over.
         tables = run.network.read()
-        purify(run.network, tables, revive=False)
+        run.network.purify(tables, revive=False)
         run.network.write(tables, run.network.intercept.numpy())
-        variances, rows = run.network.variances(), run.monitored
-        ranked = sorted(terms, key=variances.__getitem__)
-        contributions = np.asarray(
-            run.network.contributions(run.network.tabulate(), rows.positions)
-        )
-        values = dict(zip(variances, contributions.swapaxes(0, 1), strict=True))
-        eta = run.eta(rows)
-        losses = [run.objective.row_losses(rows, eta).mean()]
-        for term in ranked:
-            eta = eta - values[term]
-            losses.append(run.objective.row_losses(rows, eta).mean())
+        effects = run.network.effects()
+        ranked = sorted(terms, key=lambda term: np.sum(effects[term].deviation ** 2))
+        losses = run.losses_without(ranked)
         tolerance = PAPER_TOLERANCE if self.tolerance is None else self.tolerance
         affordable = np.array(losses) <= min(losses) + tolerance * abs(min(losses))
         dropped = int(np.flatnonzero(affordable)[-1])
-        _record(run, terms[0].kind, "loss", losses[::-1], len(terms) - dropped)
-        return ranked[:dropped]
+        self._record(run, terms[0].kind, "loss", losses[::-1], len(terms) - dropped)
+        run.network.prune(ranked[:dropped])
 
-
-def _record(run: Run, kind: str, measure: str, values: list[float], kept: int) -> None:
-    phase = run.phase.name + f" {run.round + 1}" * bool(run.round)
-    step = {"phase": phase, "kind": kind, "measure": measure, "values": list(map(float, values))}
-    run.model.record.prunings.append(step | {"kept": kept})
+    def _record(self, run: Run, kind: str, measure: str, values: list[float], kept: int) -> None:
+        phase = run.phase.name + f" {run.round + 1}" * bool(run.round)
+        step = {
+            "phase": phase,
+            "kind": kind,
+            "measure": measure,
+            "values": list(map(float, values)),
+        }
+        self.model.record.prunings.append(step | {"kept": kept})

@@ -4,12 +4,11 @@ from typing import Any
 
 import numpy as np
 
-from kxnn.layers.terms import Pairs, Term
-from kxnn.maths.axes import Array
-from kxnn.maths.selection import pair_scores, smooth_functions
-from kxnn.names import check_choice, check_count
-from kxnn.training.run import PhaseCallback, Run
-from kxnn.training.working import working
+from kxnn.newton.selection import pair_scores, smooth_functions
+from kxnn.terms.group import slots_of
+from kxnn.terms.interactions import Pair, Pairs
+from kxnn.training.phases import PhaseCallback, Run
+from kxnn.utils.checks import check_choice, check_count
 
 HEREDITIES = ("weak", "strong", "none")
 MOST_ROWS = 100_000
@@ -43,52 +42,54 @@ class InteractionScreening(PhaseCallback):
 
     def on_train_begin(self, logs: Any = None) -> None:
         self.require_phases()
-        if not any(Pairs.kind in phase.trains for phase in self.model.make_phases()):
+        if not any(Pair.kind in phase.trains for phase in self.model.make_phases()):
             raise ValueError(f"{type(self.model).__name__} has no pairs to screen. Use GAMINet.")
-        self.tried: set[tuple[int, ...]] = set()
-        self.functions: tuple[Array, Array] | None = None
 
     def on_phase_begin(self, run: Run) -> None:
-        pairs = run.network.pairs
-        if pairs is None or pairs.kind not in run.phase.trains:
+        pairs = run.network.groups.get(Pair.kind)
+        if pairs is None or Pair.kind not in run.phase.trains:
             return
-        present = {term.features for term in pairs.kept()}
-        forced = sorted(pairs.rules.forced - present)
-        self.tried |= present | pairs.rules.forced
-        top = (10 if run.solver.converges else 20) if self.top is None else self.top
-        ranked = [pair for pair in self.rank(run, pairs, top) if pair not in self.tried]
-        new = forced + ranked[: min(top, pairs.room() - len(forced))]
-        new = [pair for pair in new if not run.network.is_barred(Term(pairs.kind, 0, pair))]
-        earned = set(run.network.mains.kept()) - run.network.needed()
-        run.protected |= pairs.rules.forced | {term.features for term in earned}
-        run.network.add_pairs(new)
-        self.tried.update(new)
+        present, tried = (
+            {term.features for term in pairs.kept()},
+            run.notes.setdefault("tried", set()),
+        )
+        forced = sorted(pairs.forced - present)
+        tried |= present | pairs.forced
+        top = (10 if run.phase.newton else 20) if self.top is None else self.top
+        ranked = [pair for pair in self.rank(run, pairs, top + len(tried)) if pair not in tried]
+        new = forced + ranked[: min(top, len(pairs.room()) - len(forced))]
+        run.network.add(Pair.kind, new)
+        tried.update(new)
         # Pairs that were there before the first round come from a backup, and are not yet fitted.
         run.stop_phase = not new and not (present and run.round == 0)
 
     def rank(self, run: Run, pairs: Pairs, top: int) -> list[tuple[int, int]]:
         """The allowed pairs that pass `min_score`, best first."""
-        heredity = self.heredity or pairs.rules.heredity
+        heredity = self.heredity or pairs.heredity
         mains = run.network.mains
-        parents = mains.candidates if heredity == "none" else mains.kept_slots()
+        parents = mains.candidates if heredity == "none" else slots_of(mains.kept())
         partners = parents if heredity == "strong" else mains.candidates
 
-        rows, eta = run.solver.eta()
-        gradient, weights, _ = working(run.objective.family, rows, eta)
+        rows, (gradient, weights) = run.rows(), run.residuals()
         sample = (
             run.rng.permutation(len(rows))[:MOST_ROWS] if len(rows) > MOST_ROWS else slice(None)
         )
-        scores = np.full((len(pairs.axes),) * 2, -np.inf, "float32")
-        self.functions = self.functions or smooth_functions(pairs.axes)
+        scores = np.full((len(pairs.sides),) * 2, -np.inf, "float32")
+        if "functions" not in run.notes:
+            run.notes["functions"] = smooth_functions([side.column.axis for side in pairs.sides])
         scores[parents] = pair_scores(
-            rows.positions[sample], self.functions, parents, gradient[sample], weights[sample]
+            rows.positions[sample],
+            run.notes["functions"],
+            parents,
+            gradient[sample],
+            weights[sample],
         )
         scores[:, np.setdiff1d(np.arange(len(scores)), partners)] = -np.inf
         scores = np.maximum(scores, scores.T)
         scores[np.tri(len(scores), dtype=bool)] = -np.inf
-        for pair in pairs.rules.forbidden:
+        for pair in pairs.forbidden:
             scores[pair] = -np.inf
-        run.candidates[pairs.kind] = int(np.isfinite(scores).sum())
+        run.notes["candidates"] = {Pair.kind: int(np.isfinite(scores).sum())}
         passing = np.argwhere(scores > self.min_score)
-        order = np.argsort(-scores[tuple(passing.T)], kind="stable")[: top + len(self.tried)]
+        order = np.argsort(-scores[tuple(passing.T)], kind="stable")[:top]
         return list(map(tuple, passing[order].tolist()))

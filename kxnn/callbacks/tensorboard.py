@@ -7,11 +7,8 @@ from typing import Any
 import numpy as np
 import tensorflow as tf
 
-from kxnn.explain import term_table
-from kxnn.files import inside
-from kxnn.training.run import PhaseCallback, Run
-
-PENALTY_ROWS = 1024
+from kxnn.training.phases import PhaseCallback
+from kxnn.utils.files import inside
 
 
 class TensorBoard(PhaseCallback):
@@ -43,7 +40,6 @@ class TensorBoard(PhaseCallback):
             name: tf.summary.create_file_writer(inside(self.log_dir, name), flush_millis=2000)
             for name in ("train", "validation")
         }
-        self.run: Run | None = None
         self.epoch, self.started = 0, time.perf_counter()
         is_ours = hasattr(self.model, "make_phases")
         self.spent = {self._write_numbers: 0.0, self._write_pictures: 0.0} if is_ours else {}
@@ -58,9 +54,6 @@ class TensorBoard(PhaseCallback):
         }
         with self.writers["train"].as_default():
             api.hparams(plain)
-
-    def on_phase_begin(self, run: Run) -> None:
-        self.run = run
 
     def on_epoch_end(self, epoch: int, logs: Any = None) -> None:
         self.epoch = epoch
@@ -84,18 +77,14 @@ class TensorBoard(PhaseCallback):
             writer.close()
 
     def _write_numbers(self) -> None:
-        network = self.model.network
-        for term, _, _, importance in term_table(self.model.scorer()).itertuples(index=False):
-            tf.summary.scalar(f"importance/{term}", importance)
+        fitted, numbers = self.model.fitted(), dict[str, float]()
+        for group in self.model.network.groups.values():
+            numbers |= group.measures()
+        numbers |= {f"importance/{name}": fitted.importances[t] for name, t in fitted.named.items()}
         if self.run is not None:
-            slots, lookups = network.kept_slots(), network.tabulate()
-            values = network.look_up(lookups, self.run.train.positions[:PENALTY_ROWS])
-            for name, value in network.penalties(
-                lookups, values, slots, self.run.phase.trains
-            ).items():
-                tf.summary.scalar(f"penalty/{name}", value)
-        if network.ridges is not None and network.ridges.projection.orthogonal:
-            tf.summary.scalar("orthogonality_error", network.ridges.direction_error())
+            numbers |= {f"penalty/{name}": value for name, value in self.run.penalties().items()}
+        for name, value in numbers.items():
+            tf.summary.scalar(name, value)
 
     def _write_pictures(self) -> None:
         # Importing matplotlib takes a while, which only this callback's users should pay.

@@ -6,9 +6,9 @@ from collections.abc import Collection, Mapping
 import pandas as pd
 
 from kxnn.cli.tables import is_parquet
-from kxnn.maths.threads import in_threads
-from kxnn.schema import cells as read
-from kxnn.schema.dates import WRITTEN_DATE
+from kxnn.data import cells as read
+from kxnn.data.dates import WRITTEN_DATE
+from kxnn.utils.threads import in_threads
 
 BLANKS = {"", "NA", "N/A", "n/a", "#N/A", "NaN", "nan", "NULL", "null"}
 SWAP_MARKS = str.maketrans(",.", ".,")

@@ -13,12 +13,12 @@ from kxnn.callbacks import TensorBoard
 from kxnn.cli.outputs import REPORT, check_folder, write_outputs
 from kxnn.cli.splitting import split
 from kxnn.cli.tables import find_column, open_table
-from kxnn.files import inside
+from kxnn.data.cells import level_number
+from kxnn.data.frames import is_stream
+from kxnn.data.unseen import no_warning
 from kxnn.models import EBM, MODELS, AdditiveModel
-from kxnn.names import check_size
-from kxnn.schema.cells import level_number
-from kxnn.schema.frames import is_stream
-from kxnn.unseen import no_warning
+from kxnn.utils.checks import check_size
+from kxnn.utils.files import inside
 
 
 def fit(arguments: Namespace) -> None:

@@ -10,9 +10,9 @@ import pandas as pd
 import tensorflow as tf
 
 from kxnn.cli.writing import write_csv
-from kxnn.export import check_export_folder
-from kxnn.files import drafting, exists, inside
+from kxnn.export.saved_model import check_export_folder
 from kxnn.models import AdditiveModel
+from kxnn.utils.files import drafting, exists, inside
 
 MODEL_FILE, SERVING, REPORT, TABLES = OUTPUTS = "model.keras", "serving/1", "report.html", "tables"
 

@@ -14,11 +14,11 @@ from kxnn.cli.cells import with_types
 from kxnn.cli.outputs import MODEL_FILE
 from kxnn.cli.tables import open_table, select_columns
 from kxnn.cli.writing import write_csv
-from kxnn.files import exists, inside
+from kxnn.data.target import Target
+from kxnn.data.unseen import no_warning, one_warning
 from kxnn.models import AdditiveModel
-from kxnn.names import unused
-from kxnn.target import Target
-from kxnn.unseen import no_warning, one_warning
+from kxnn.utils.checks import unused
+from kxnn.utils.files import exists, inside
 
 
 def predict(arguments: Namespace) -> None:

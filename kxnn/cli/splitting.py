@@ -9,11 +9,11 @@ import numpy as np
 import pandas as pd
 
 from kxnn.cli.cells import code_columns, has_leading_zero, with_types
-from kxnn.schema import as_vector
-from kxnn.schema.batches import joined, sample_rows
-from kxnn.schema.cells import distinct_texts, sorted_order
-from kxnn.target import require_labels
-from kxnn.training.rows import hold_out
+from kxnn.data.batches import joined, sample_rows
+from kxnn.data.cells import distinct_texts, sorted_order
+from kxnn.data.frames import as_vector
+from kxnn.data.rows import hold_out
+from kxnn.data.target import require_labels
 
 
 def split(

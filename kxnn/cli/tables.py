@@ -15,9 +15,9 @@ import pandas as pd
 import pyarrow as pa
 from pyarrow import compute, dataset
 
-from kxnn.names import check_choice
-from kxnn.schema.batches import batch_rows, gathered
-from kxnn.schema.frames import require_columns
+from kxnn.data.batches import batch_rows, gathered
+from kxnn.data.frames import require_columns
+from kxnn.utils.checks import check_choice
 
 
 @contextmanager

@@ -7,7 +7,7 @@ import pandas as pd
 import pyarrow as pa
 from pyarrow import csv
 
-from kxnn.schema.cells import level_number
+from kxnn.data.cells import level_number
 
 
 def write_csv(table: pd.DataFrame, destination: TextIO, header: bool = True) -> None:

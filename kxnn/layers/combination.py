@@ -5,9 +5,9 @@ from typing import Any
 import numpy as np
 from keras import ops
 
-from kxnn.families import Tensor, register
-from kxnn.layers.grids import Slots, pick
-from kxnn.layers.hidden import FullPrecision, add_filled
+from kxnn.layers._grids import Slots, pick
+from kxnn.layers._hidden import FullPrecision, add_filled
+from kxnn.utils.types import Tensor, register
 
 
 @register

@@ -8,12 +8,13 @@ import numpy as np
 import tensorflow as tf
 from keras import ops
 
-from kxnn.families import Tensor, register
-from kxnn.layers import grids
-from kxnn.layers.chunked import ChunkRunner
-from kxnn.layers.levels import level_slots
-from kxnn.maths.axes import UNSEEN, Array, Axis, padded
-from kxnn.schema import Schema, as_frame
+from kxnn.data.frames import as_frame
+from kxnn.data.schema import Schema
+from kxnn.layers import _grids as grids
+from kxnn.layers._chunked import ChunkRunner
+from kxnn.layers._levels import level_slots
+from kxnn.maths.axes import UNSEEN, Axis, padded
+from kxnn.utils.types import Array, Tensor, register
 
 
 @register
@@ -94,9 +95,16 @@ class FeatureEncoder(keras.Layer):
         blanks = self._blank_slots[columns]
         return ops.cast(ops.where(ops.isnan(values), blanks, positions), "float32")
 
-    def is_far(self, values: Tensor, positions: Tensor, columns: Array) -> Tensor:
-        """Marks the numbers that lie far outside the training range, given `locate`'s result."""
+    def is_far(
+        self, values: Tensor, positions: Tensor, columns: Array, widths: float = 0
+    ) -> Tensor:
+        """Marks the numbers that lie far outside the training range, given `locate`'s result.
+
+        With `widths`, they must lie further out by so many times the range that is not far.
+        """
         low, high = np.transpose([self.schema.columns[each].reach for each in columns])
+        if widths:
+            low, high = low - widths * (high - low), high + widths * (high - low)
         on_curve = (positions >= 0) & (positions < self._counts[columns].astype("float32"))
         return on_curve & ((values < low) | (values > high))
 

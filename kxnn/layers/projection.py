@@ -6,10 +6,10 @@ import keras
 import numpy as np
 from keras import ops
 
-from kxnn.families import Tensor, register
-from kxnn.layers.hidden import FullPrecision, add_filled
+from kxnn.layers._hidden import FullPrecision, add_filled
 from kxnn.maths.directions import retract
-from kxnn.names import check_count
+from kxnn.utils.checks import check_count
+from kxnn.utils.types import Tensor, register
 
 
 @register

@@ -6,14 +6,14 @@ from typing import Any
 import numpy as np
 from keras import ops
 
-from kxnn.families import Tensor, register
-from kxnn.layers import grids
-from kxnn.layers.grids import Slots, pick
-from kxnn.layers.hidden import add_filled
-from kxnn.layers.knot_networks import KnotNetworks, layout
-from kxnn.maths.axes import Array, Axis, padded
+from kxnn.layers import _grids as grids
+from kxnn.layers._grids import Slots, pick
+from kxnn.layers._hidden import add_filled
+from kxnn.layers._knot_networks import KnotNetworks, layout
+from kxnn.maths.axes import Axis, padded
 from kxnn.maths.shapes import SIGNS
-from kxnn.names import check_choice, check_count
+from kxnn.utils.checks import check_choice, check_count
+from kxnn.utils.types import Array, Tensor, register
 
 REACH = 4.0
 """A grid for real inputs spans this many standard deviations on each side of their mean."""

@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 from scipy import special
 
-from kxnn.maths.axes import Array
+from kxnn.utils.types import Array
 
 BINS = 12
 

@@ -5,12 +5,12 @@ from dataclasses import dataclass, fields
 from functools import cached_property
 from itertools import product
 from math import prod
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
 from scipy import sparse
 
-Array: TypeAlias = np.ndarray[Any, Any]
+from kxnn.utils.types import Array
 
 CELLS_PER_CHUNK = 2**18
 UNSEEN = -1.0
@@ -54,10 +54,6 @@ class Axis:
         """This axis with all its knots as one slot."""
         mass = np.append(self.mass[: self.knots].sum(), self.mass[self.knots :])
         return Axis(np.zeros(0), np.zeros(0), mass, np.arange(len(mass), dtype=float))
-
-    def coarsen(self, positions: Array) -> Array:
-        """Positions on this axis as positions on `coarsened`."""
-        return at_positions(self.coarse, positions, UNSEEN)
 
     def get_config(self) -> dict[str, list[float]]:
         return {field.name: getattr(self, field.name).tolist() for field in fields(self)}

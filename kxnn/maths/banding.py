@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from kxnn.maths.axes import Array
+from kxnn.utils.types import Array
 
 ENOUGH = 1e-4
 """A cut must remove this share of the table's variance."""

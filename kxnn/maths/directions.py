@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from kxnn.maths.axes import Array
+from kxnn.utils.types import Array
 
 NEGLIGIBLE = 1e-5
 

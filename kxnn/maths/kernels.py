@@ -2,11 +2,12 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import lru_cache
+from functools import lru_cache, reduce
 
 import numpy as np
 
-from kxnn.maths.axes import Array, Axis
+from kxnn.maths.axes import Axis
+from kxnn.utils.types import Array
 
 SMOOTH_WAVES, POLYNOMIALS = 16, 10
 NUGGET = 0.1
@@ -28,18 +29,23 @@ class Prior:
 
 
 def factors(axes: Sequence[Axis], rank: int) -> list[Array]:
-    """The (cells, columns) factors among which a term chooses. `rank` caps a pair's columns."""
+    """The (cells, columns) factors among which a term chooses.
+
+    With several axes they are the `rank` smoothest products of the axes' modes.
+    """
     if len(axes) == 1:
         return _curve_factors(axes[0])
-    (first, first_variances), (second, second_variances) = map(modes, axes)
-    separable = np.outer(first_variances, second_variances)
-    isotropic = np.add.outer(1 / first_variances, 1 / second_variances) ** -2.0
+    functions, spectra = zip(*map(modes, axes), strict=True)
+    separable = reduce(np.multiply.outer, spectra)
+    isotropic = reduce(np.add.outer, [1 / each for each in spectra]) ** -2.0
     chosen = []
     for variances in [separable, isotropic][: 1 + (min(axis.knots for axis in axes) > 2)]:
         largest = np.argsort(-variances, axis=None, kind="stable")[:rank]
-        i, j = np.unravel_index(largest, variances.shape)
-        products = first[:, None, i] * (second[:, j] * np.sqrt(variances[i, j]))
-        chosen.append(products.reshape(-1, len(largest)))
+        products = np.sqrt(variances.flat[largest])[None]
+        places = zip(functions, np.unravel_index(largest, variances.shape), strict=True)
+        for own, index in reversed(list(places)):
+            products = (own[:, None, index] * products).reshape(-1, len(largest))
+        chosen.append(products)
     return chosen
 
 

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from kxnn.maths.axes import Array
+from kxnn.utils.types import Array
 
 SIGNS = {"increasing": 1, "decreasing": -1, "convex": 1, "concave": -1}
 

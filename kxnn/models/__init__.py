@@ -1,6 +1,6 @@
 """The zoo: a shared base, and a short recipe for each model."""
 
-from kxnn.models.base import AdditiveModel
+from kxnn.models.additive import AdditiveModel
 from kxnn.models.ebm import EBM, from_ebm
 from kxnn.models.gaminet import GAMINet
 from kxnn.models.gamnet import GAMNet

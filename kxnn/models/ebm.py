@@ -7,17 +7,21 @@ from typing import Any
 import keras
 import numpy as np
 
-from kxnn.advice import advise, warn_of_outliers
-from kxnn.families import register
-from kxnn.layers.terms import MainEffects, PairRules, Pairs, Term, Terms
+from kxnn.data.frames import as_frame, is_stream
+from kxnn.data.schema import Schema
+from kxnn.data.target import Target
+from kxnn.explain.advice import advise
 from kxnn.models import ebm_tables
-from kxnn.models.base import AdditiveModel
-from kxnn.schema import Schema, as_frame
-from kxnn.schema.frames import is_stream, is_unnamed
-from kxnn.target import Target
-from kxnn.training.finish import dispersion
-from kxnn.training.inputs import labelled
-from kxnn.training.run import Phase
+from kxnn.models.additive import AdditiveModel
+from kxnn.models.fitting import backpropagation_arguments
+from kxnn.models.reading import Given, learn
+from kxnn.newton.intercept import dispersion
+from kxnn.terms.fitted import Fitted
+from kxnn.terms.group import Terms
+from kxnn.terms.interactions import Pair, Pairs
+from kxnn.terms.mains import MainEffects
+from kxnn.training.phases import Phase
+from kxnn.utils.types import register
 
 READING = "kind", "served_as_text", "pooled", "date_order"
 """What a column keeps of how kxnn read it."""
@@ -41,11 +45,8 @@ class EBM(AdditiveModel):
         self.options, self.pair_count = dict(options or {}), pair_count
 
     def make_terms(self, schema: Schema, **network: Any) -> list[Terms]:
-        network["hidden_units"] = ()
-        groups: list[Terms] = [MainEffects(schema.axes, **network)]
-        if self.pair_count:
-            rules = PairRules("none", frozenset(), frozenset())
-            groups.append(Pairs(schema.axes, self.pair_count, rules, 0.0, **network))
+        groups: list[Terms] = [MainEffects(schema, **network)]
+        groups += [Pairs(schema, self.pair_count, **network)] if self.pair_count else []
         for group in groups:
             group.networks.is_centred = False
         return groups
@@ -67,11 +68,12 @@ class EBM(AdditiveModel):
         """Read the table as any kxnn model does, boost with InterpretML, and take its tables."""
         if self.is_fitted:
             raise ValueError("An EBM's tables cannot be trained further. Fit a new model.")
+        if idle := backpropagation_arguments(self) + ["init"] * (self.init != "newton"):
+            raise ValueError(f"An EBM is boosted, so {idle[0]} has no meaning. Use options=.")
         x = as_frame(x) if is_stream(x) else x  # This refuses it.
-        data = next(labelled(x, y, sample_weight, as_frame, exposure=exposure, offset=offset))
-        target, schema, class_weight = self._read(data, class_weight, is_unnamed(x))
-        rows = data.labels(target, class_weight)
-        has_outliers = warn_of_outliers(target, rows, data.frame.index)
+        given = Given(x, y, sample_weight, class_weight, exposure, offset)
+        reading = learn(self, given, data := next(given.batches(self)))
+        target, schema, rows = reading.target, reading.schema, reading.encode(data)
         booster = ebm_tables.boost(
             data.frame, schema, target, rows, {"random_state": self.seed} | self.options
         )
@@ -86,36 +88,26 @@ class EBM(AdditiveModel):
         used = replace(rows, y=target.in_target_units(rows.y) - self.target.center)
         self.network.dispersion.assign(dispersion(target.family, used, shifted, 1.0))
         positions = self.encoder.positions(data.frame)
-        advise(self.scorer(), replace(rows, positions=positions), {}, has_outliers)
+        advise(self.fitted(), replace(rows, positions=positions), reading.has_outliers)
         return keras.callbacks.History()
 
     def take(self, booster: Any, schema: Schema, target: Target) -> None:
         """Build the layers, and fill them with a fitted EBM's tables."""
         intercept = np.atleast_1d(booster.intercept_).astype(float)
         # A float32 weight would round a large intercept, so the target's centre carries it.
-        center = intercept if target.family.link_name == "identity" else 0 * intercept
+        center = intercept if target.family.is_least_squares else 0 * intercept
         pairs = [tuple(sorted(each)) for each in booster.term_features_ if len(each) == 2]
         self.pair_count = len(pairs)
         self.build_for(
             schema, replace(target, center=tuple(center.tolist()), scale=(1.0,) * len(center))
         )
-        network = self.network
-        network.prune(network.kept())
-        if network.pairs is not None:
-            network.pairs.add(pairs)
-        tables, masses, errors = {}, {}, {}
+        network, effects = self.network, {}
+        if pairs:
+            network.add(Pair.kind, pairs)
+        terms = {term.features: term for term in (*network.mains.all, *network.kept())}
         for index, own in enumerate(booster.term_features_):
-            features = tuple(sorted(own))
-            term = (
-                Term("pair", pairs.index(features), features)
-                if own[1:]
-                else Term("main", own[0], own)
-            )
-            tables[term], masses[term], errors[term] = ebm_tables.read_term(booster, index, schema)
-        for group in network.groups.values():
-            group.store(group.networks.mass, masses)
-            group.store(group.errors, errors)
-        network.write(tables, intercept - center)
+            effects[terms[tuple(sorted(own))]] = ebm_tables.read_term(booster, index, schema)
+        network.hold(Fitted(schema, self.target, intercept, effects, 0 * intercept))
         network.progress.assign([0, 0])
 
 

@@ -12,12 +12,16 @@ import numpy as np
 import pandas as pd
 
 from kxnn import families
-from kxnn.alerts import UnknownFamilyWarning, warn
-from kxnn.maths.axes import Array, Axis
-from kxnn.schema import Column, Schema
-from kxnn.schema import cells as read
-from kxnn.target import Target
-from kxnn.training.rows import Rows
+from kxnn.data import cells as read
+from kxnn.data.column import Column
+from kxnn.data.rows import Rows
+from kxnn.data.schema import Schema
+from kxnn.data.target import Target
+from kxnn.layers._grids import moments
+from kxnn.maths.axes import Axis
+from kxnn.terms.term import Effect
+from kxnn.utils.alerts import UnknownFamilyWarning, warn
+from kxnn.utils.types import Array
 
 OBJECTIVES = {
     "gaussian": "rmse",
@@ -112,8 +116,8 @@ def read_schema(booster: Any, pools: Mapping[str, str] | None = None) -> Schema:
     return Schema(tuple(_column(booster, f, name, pools.get(name)) for f, name in enumerate(names)))
 
 
-def read_term(booster: Any, index: int, schema: Schema) -> tuple[Array, Array, Array]:
-    """A term's table, mass and standard errors, on the axes of its features in sorted order."""
+def read_term(booster: Any, index: int, schema: Schema) -> Effect:
+    """A term's effect, on the axes of its features in sorted order."""
     features = booster.term_features_[index]
     scores, weights = booster.term_scores_[index], booster.bin_weights_[index]
     if any(
@@ -132,7 +136,8 @@ def read_term(booster: Any, index: int, schema: Schema) -> tuple[Array, Array, A
         part.reshape(*mass.shape, -1).transpose(order)
         for part in (scores[cells], mass / mass.sum(), errors[cells])
     )
-    return table, mass[..., 0], errors
+    deviation = np.ravel(moments(table[None], mass[None, ..., 0])[1])
+    return Effect(table, errors, mass[..., 0], deviation)
 
 
 def _bins(booster: Any, feature: int, column: Column, depth: int) -> Array:

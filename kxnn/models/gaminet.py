@@ -2,17 +2,18 @@
 
 from collections.abc import Sequence
 from math import comb
-from typing import Any
+from typing import Any, ClassVar
 
 from kxnn.callbacks import EarlyStopping, InteractionScreening, Pruning
 from kxnn.callbacks.screening import read_heredity
-from kxnn.families import register
-from kxnn.layers.terms import MainEffects, PairRules, Pairs, Terms
-from kxnn.models.base import AdditiveModel
-from kxnn.models.recipes import tuning
-from kxnn.names import check_count
-from kxnn.schema import Schema
-from kxnn.training.run import Phase
+from kxnn.data.schema import Schema
+from kxnn.models.additive import AdditiveModel
+from kxnn.terms.group import Terms
+from kxnn.terms.interactions import Pairs
+from kxnn.terms.mains import MainEffects
+from kxnn.training.phases import Phase
+from kxnn.utils.checks import check_count
+from kxnn.utils.types import register
 
 
 @register
@@ -27,8 +28,11 @@ class GAMINet(AdditiveModel):
             is "weak", and False "none".
         forced_pairs: Pairs of column names that are always fitted and never pruned.
         forbidden_pairs: Pairs of column names that are never fitted.
-        clarity: Weight of the marginal clarity penalty, Σ |mean(h_j f_jk)|, in backpropagation.
+        clarity: Weight of the marginal clarity penalty, Σ |mean(h_j f_jk)|, in backpropagation;
+            by default 0.1.
     """
+
+    penalty_defaults: ClassVar = {"clarity": 0.1}
 
     def __init__(
         self,
@@ -37,7 +41,7 @@ class GAMINet(AdditiveModel):
         heredity: str | bool = "weak",
         forced_pairs: Sequence[Sequence[str]] = (),
         forbidden_pairs: Sequence[Sequence[str]] = (),
-        clarity: float = 0.1,
+        clarity: float | None = None,
         **shared: Any,
     ) -> None:
         super().__init__(**shared)
@@ -51,13 +55,13 @@ class GAMINet(AdditiveModel):
     def make_terms(self, schema: Schema, **network: Any) -> list[Terms]:
         forced = _number_pairs(self.forced_pairs, schema, "forced_pairs")
         forbidden = _number_pairs(self.forbidden_pairs, schema, "forbidden_pairs")
-        mains = MainEffects(schema.axes, **network)
+        mains = MainEffects(schema, **network)
         forced = frozenset(pair for pair in forced if set(pair) <= set(mains.candidates))
         capacity = min(self.interactions + len(forced), comb(len(mains.candidates), 2))
         if not capacity:
             return [mains]
-        rules = PairRules(self.heredity, forced, forbidden)
-        return [mains, Pairs(schema.axes, capacity, rules, self.clarity, **network)]
+        rules = self.heredity, forbidden, self.setting("clarity")
+        return [mains, Pairs(schema, capacity, *rules, forced=forced, **network)]
 
     def make_phases(self) -> list[Phase]:
         newton = self.init == "newton"
@@ -70,7 +74,7 @@ class GAMINet(AdditiveModel):
                 newton,
                 4 if newton else 1,
             ),
-            tuning(self, ["main", "pair"]),
+            Phase("tune", ["main", "pair"], [EarlyStopping()]),
         ]
 
 

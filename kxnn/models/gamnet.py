@@ -3,12 +3,12 @@
 from typing import Any
 
 from kxnn.callbacks import EarlyStopping, Pruning
-from kxnn.families import register
-from kxnn.layers.terms import MainEffects, Terms
-from kxnn.models.base import AdditiveModel
-from kxnn.models.recipes import tuning
-from kxnn.schema import Schema
-from kxnn.training.run import Phase
+from kxnn.data.schema import Schema
+from kxnn.models.additive import AdditiveModel
+from kxnn.terms.group import Terms
+from kxnn.terms.mains import MainEffects
+from kxnn.training.phases import Phase
+from kxnn.utils.types import register
 
 
 @register
@@ -19,10 +19,10 @@ class GAMNet(AdditiveModel):
     """
 
     def make_terms(self, schema: Schema, **network: Any) -> list[Terms]:
-        return [MainEffects(schema.axes, **network)]
+        return [MainEffects(schema, **network)]
 
     def make_phases(self) -> list[Phase]:
         return [
             Phase("fit", ["main"], [EarlyStopping(), Pruning()], newton=self.init == "newton"),
-            tuning(self, ["main"]),
+            Phase("tune", ["main"], [EarlyStopping()]),
         ]

@@ -1,17 +1,18 @@
 """NAM: an ensemble of feature nets that can follow jumps."""
 
 from dataclasses import fields, replace
-from typing import Any
+from typing import Any, ClassVar
 
 from kxnn.callbacks import EarlyStopping
-from kxnn.families import register
-from kxnn.layers.feature_nets import FeatureNets, NAMOptions
-from kxnn.layers.terms import Terms
-from kxnn.models.base import AdditiveModel
-from kxnn.models.recipes import tuning
-from kxnn.names import check_choice, check_count
-from kxnn.schema import Schema
-from kxnn.training.run import Phase
+from kxnn.data.schema import Schema
+from kxnn.maths.kernels import Prior
+from kxnn.models.additive import AdditiveModel
+from kxnn.terms.feature_nets import FeatureNets, NAMOptions
+from kxnn.terms.group import Terms
+from kxnn.terms.mains import MainEffects
+from kxnn.training.phases import Phase
+from kxnn.utils.checks import check_choice, check_count, check_size
+from kxnn.utils.types import register
 
 
 @register
@@ -24,53 +25,64 @@ class NAM(AdditiveModel):
     Args:
         unit: The first hidden layer's units: "exu", min(max(e^w (x - b), 0), 1), which make jumps,
             or "relu". With "exu" the Newton start looks for jumps too.
-        members: The size of the ensemble.
-        subnetworks: With several outputs, the networks per feature that they share and mix.
-        dropout: The share of the first hidden layer's units that a training step leaves out.
-        feature_dropout: The share of the features that a training step leaves out of each row.
-        output_penalty: The weight of the feature nets' mean square.
-        weight_decay: The weight of the hidden kernels' squares.
+        members: The size of the ensemble, by default 4. This and the rest concern backpropagation.
+        subnetworks: The networks per feature that the outputs mix: 3 with several, and else 1.
+        dropout: The share of the first hidden layer's units that a step leaves out; 0.05.
+        feature_dropout: The share of the features that a step leaves out of each row; 0.
+        output_penalty: The weight of the feature nets' mean square; 0.001.
+        weight_decay: The weight of the hidden kernels' squares; 0.000001.
     """
 
     detail = 2
+    network_defaults: ClassVar = {
+        "hidden_units": (64,),
+        "activation": "relu",
+        "members": 4,
+        "subnetworks": 3,
+        "dropout": 0.05,
+        "feature_dropout": 0.0,
+        "output_penalty": 1e-3,
+        "weight_decay": 1e-6,
+    }
 
     def __init__(
         self,
         *,
-        hidden_units: tuple[int, ...] = (64,),
         unit: str = "exu",
-        members: int = 4,
-        subnetworks: int = 3,
-        dropout: float = 0.05,
-        feature_dropout: float = 0.0,
-        output_penalty: float = 1e-3,
-        weight_decay: float = 1e-6,
+        members: int | None = None,
+        subnetworks: int | None = None,
+        dropout: float | None = None,
+        feature_dropout: float | None = None,
+        output_penalty: float | None = None,
+        weight_decay: float | None = None,
         **shared: Any,
     ) -> None:
-        super().__init__(hidden_units=hidden_units, **shared)
+        super().__init__(**shared)
         check_choice("unit", unit, ("exu", "relu"))
-        counts = {
-            "members": members,
-            "subnetworks": subnetworks,
-            "NAM's depth": len(self.hidden_units),
-        }
-        for name, count in counts.items():
-            check_count(name, count, 1)
-        if not (0 <= dropout < 1 and 0 <= feature_dropout < 1):
+        check_size("members", members)
+        check_size("subnetworks", subnetworks)
+        if not all(0 <= (each or 0) < 1 for each in (dropout, feature_dropout)):
             raise ValueError(
                 f"Dropout is at least 0 and below 1: got {dropout}, {feature_dropout}."
             )
+        if self.init == "random":
+            check_count("NAM's depth", len(self.setting("hidden_units")), 1)
         self.unit, self.members, self.subnetworks = unit, members, subnetworks
         self.dropout, self.feature_dropout = dropout, feature_dropout
         self.output_penalty, self.weight_decay = output_penalty, weight_decay
 
     def make_terms(self, schema: Schema, **network: Any) -> list[Terms]:
-        options = NAMOptions(**{each.name: getattr(self, each.name) for each in fields(NAMOptions)})
-        if network["outputs"] == 1:
+        prior = Prior(jumps=self.unit == "exu")
+        if not network["hidden_units"]:
+            return [MainEffects(schema, prior=prior, **network)]
+        options = NAMOptions(
+            self.unit, *(self.setting(each.name) for each in fields(NAMOptions)[1:])
+        )
+        if network["outputs"] == 1 and self.subnetworks is None:
             options = replace(options, subnetworks=1)
-        return [FeatureNets(schema.axes, options, **network)]
+        return [FeatureNets(schema, options, prior=prior, **network)]
 
     def make_phases(self) -> list[Phase]:
         if self.init == "random":
             return [Phase("fit", ["main"], [EarlyStopping()], patience=20, plateau=5)]
-        return [Phase("fit", ["main"], newton=True), tuning(self, ["main"])]
+        return [Phase("fit", ["main"], newton=True), Phase("tune", ["main"], [EarlyStopping()])]

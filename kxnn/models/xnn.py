@@ -4,17 +4,19 @@ from typing import Any, ClassVar
 
 import pandas as pd
 
-from kxnn import explain
 from kxnn.callbacks import CayleyStep, EarlyStopping, Pruning
-from kxnn.families import register
+from kxnn.callbacks.directions import DirectionSearch
+from kxnn.data.schema import Schema
+from kxnn.explain.tables import direction_table
 from kxnn.layers import Projection
-from kxnn.layers.ridges import Ridges
-from kxnn.layers.terms import MainEffects, Terms
-from kxnn.models.base import AdditiveModel
-from kxnn.models.recipes import tuning
-from kxnn.names import check_size
-from kxnn.schema import Schema
-from kxnn.training.run import Phase
+from kxnn.maths.kernels import Prior
+from kxnn.models.additive import AdditiveModel
+from kxnn.terms.group import Terms
+from kxnn.terms.mains import MainEffects
+from kxnn.terms.ridges import DIRECTIONS, Ridges
+from kxnn.training.phases import Phase
+from kxnn.utils.checks import check_size
+from kxnn.utils.types import register
 
 DEFAULT_RIDGES = {"newton": 16, "random": 10}
 
@@ -32,12 +34,13 @@ class RidgeModel(AdditiveModel):
             other than 0. By default it grows with the number of weights; 0 leaves W dense.
         ridge_df: In the Newton start, each ridge function's degrees of freedom. By default the
             evidence chooses them.
-        l1_projection: In backpropagation, the weight of Σ|W|.
-        l1_output: In backpropagation, the weight of Σ|β|.
-        smoothness: In backpropagation, the weight of the normalised ridges' roughness.
+        l1_projection: In backpropagation, the weight of Σ|W|; by default 0.001.
+        l1_output: In backpropagation, the weight of Σ|β|; by default 0.02.
+        smoothness: In backpropagation, the weight of the normalised ridges' roughness; 1e-7.
     """
 
     orthogonal: ClassVar[bool]
+    penalty_defaults: ClassVar = {"l1_projection": 1e-3, "l1_output": 2e-2, "smoothness": 1e-7}
 
     def __init__(
         self,
@@ -46,9 +49,9 @@ class RidgeModel(AdditiveModel):
         monotone_ridges: bool = False,
         sparsity: float | None = None,
         ridge_df: float | None = None,
-        l1_projection: float = 1e-3,
-        l1_output: float = 2e-2,
-        smoothness: float = 1e-7,
+        l1_projection: float | None = None,
+        l1_output: float | None = None,
+        smoothness: float | None = None,
         **shared: Any,
     ) -> None:
         super().__init__(**shared)
@@ -56,10 +59,15 @@ class RidgeModel(AdditiveModel):
         self.n_ridges, self.monotone_ridges = n_ridges, monotone_ridges
         self.sparsity, self.ridge_df, self.smoothness = sparsity, ridge_df, smoothness
         self.l1_projection, self.l1_output = l1_projection, l1_output
+        if self.init == "random" and self.given(["sparsity", "ridge_df"]):
+            raise ValueError(
+                "sparsity and ridge_df are for Newton steps. With init='random', use l1_projection "
+                "and smoothness."
+            )
 
     def make_terms(self, schema: Schema, **network: Any) -> list[Terms]:
         numeric = [index for index, column in enumerate(schema.columns) if len(column.knots) > 1]
-        mains = MainEffects(schema.axes, flat=numeric, **network)
+        mains = MainEffects(schema, flat=numeric, **network)
         if not numeric:
             return [mains]
         count = self.n_ridges or min(
@@ -68,41 +76,31 @@ class RidgeModel(AdditiveModel):
         projection = Projection(
             count,
             self.orthogonal,
-            self.l1_projection,
+            self.setting("l1_projection"),
             self.seed,
             name="projection",
             dtype=self.dtype,
         )
         network |= {
-            "smoothness": self.smoothness,
+            "smoothness": self.setting("smoothness"),
             "monotone": "increasing" if self.monotone_ridges else None,
         }
-        return [
-            mains,
-            Ridges(
-                schema.axes,
-                numeric,
-                projection,
-                self.sparsity,
-                self.ridge_df,
-                self.l1_output,
-                **network,
-            ),
-        ]
+        options = Prior(self.ridge_df), self.setting("l1_output"), self.init == "random"
+        return [mains, Ridges(schema, numeric, projection, *options, **network)]
 
     def make_phases(self) -> list[Phase]:
-        callbacks = [*[CayleyStep()] * self.orthogonal, EarlyStopping(), Pruning()]
-        return [
-            Phase(
-                "fit",
-                ["main", "ridge", "directions"],
-                callbacks,
-                newton=self.init == "newton",
-                patience=40,
-                plateau=12,
-            ),
-            tuning(self, ["main", "ridge"]),
-        ]
+        kinds = ["main", "ridge"]
+        moving = (
+            [*kinds, DIRECTIONS],
+            [*[CayleyStep()] * self.orthogonal, EarlyStopping(), Pruning()],
+        )
+        tuning = Phase("tune", kinds, [EarlyStopping()])
+        if self.init == "random":
+            return [Phase("fit", *moving, patience=40, plateau=12), tuning]
+        first = Phase("fit", kinds, [DirectionSearch(self.sparsity), Pruning()], newton=True)
+        # The L1 penalties act only while the directions move.
+        is_penalised = self.given(["l1_projection", "l1_output"])
+        return [first, Phase("tune", *moving) if is_penalised else tuning]
 
     def directions(self, raw: bool = False) -> pd.DataFrame:
         """Numeric features by kept ridges, the most important ridge first.
@@ -110,7 +108,7 @@ class RidgeModel(AdditiveModel):
         Columns have length 1 on the standardised features, and their largest weight is positive.
         With `raw`, they are per raw unit of each feature instead.
         """
-        return explain.direction_table(self.scorer(), raw)
+        return direction_table(self.fitted(), raw)
 
 
 @register

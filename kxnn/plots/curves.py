@@ -1,7 +1,6 @@
 """Each term's picture, and the sheet with all of them."""
 
 from collections.abc import Sequence
-from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -10,11 +9,10 @@ from matplotlib import pyplot, ticker
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from kxnn import explain
+from kxnn.data.column import Column
 from kxnn.datasets import Simulation
-from kxnn.layers.terms import Term
-from kxnn.maths.axes import Array
-from kxnn.names import check_choice
+from kxnn.explain import tables
+from kxnn.explain.labels import slot_name, slot_names
 from kxnn.plots.style import (
     BLUE,
     FONT,
@@ -27,8 +25,11 @@ from kxnn.plots.style import (
     shown_once,
     titled,
 )
-from kxnn.schema import Column
-from kxnn.scoring import Scorer
+from kxnn.terms.fitted import Fitted
+from kxnn.terms.sides import Side
+from kxnn.terms.term import Term
+from kxnn.utils.checks import check_choice
+from kxnn.utils.types import Array
 
 MOST_BARS = 16
 SKEWED = 0.3
@@ -46,26 +47,26 @@ def effects(
 
     With a simulation as `truth`, the true function less the other terms is laid over each one.
     """
-    scorer = model.scorer()
-    named = explain.ranked_terms(scorer)
+    fitted = model.fitted()
+    named = fitted.named
     for name in terms or ():
         check_choice("term", name, named)
     named = {name: term for name, term in named.items() if terms is None or name in terms}
     # Ridges come first and take two panels each, so that none is parted from its direction.
-    names = sorted(named, key=lambda name: named[name].kind != "ridge")
-    count = max(len(names) + sum(term.kind == "ridge" for term in named.values()), 1)
+    names = sorted(named, key=lambda name: named[name].direction() is None)
+    count = max(len(names) + sum(term.direction() is not None for term in named.values()), 1)
     columns = min(columns, count)
     rows = -(-count // columns)
     figure = shown_once(
         pyplot.figure(figsize=(3.6 * columns, 2.8 * rows + 0.3), layout="constrained")
     )
     cells = iter(figure.add_gridspec(rows, columns))
-    painter = Painter(scorer, output, truth)
+    painter = Painter(fitted, output, truth)
     for name in names:
         painter.draw(name, prepared(figure.add_subplot(next(cells))))
-        if named[name].kind == "ridge":
-            _draw_direction(scorer, name, prepared(figure.add_subplot(next(cells))))
-    subject = label(scorer.target.describe(painter.output), 20 * columns + 10)
+        if named[name].direction() is not None:
+            _draw_direction(fitted, name, prepared(figure.add_subplot(next(cells))))
+    subject = label(fitted.target.describe(painter.output), 20 * columns + 10)
     figure.suptitle(
         f"Effects on {subject}" if names else "The model has no terms", fontsize=FONT + 4
     )
@@ -80,21 +81,19 @@ def effect(
     truth: Simulation | None = None,
 ) -> Figure:
     """One term: a curve with its 95% band over the data's density, bars, or a heat map."""
-    scorer = model.scorer()
-    found, is_kept = explain.find_term(scorer, term)
-    if not is_kept:
+    fitted = model.fitted()
+    if (name := tables.find_term(fitted, term)) is None:
         raise ValueError(f"{term!r} was pruned: it has no effect to draw.")
-    name = next(name for name, each in explain.ranked_terms(scorer).items() if each == found)
-    return Painter(scorer, output, truth).draw(name, prepared(ax))
+    return Painter(fitted, output, truth).draw(name, prepared(ax))
 
 
 def direction(model: Any, ridge: str, ax: Axes | None = None) -> Figure:
     """A ridge's weights on the standardised features."""
-    return _draw_direction(model.scorer(), ridge, prepared(ax))
+    return _draw_direction(model.fitted(), ridge, prepared(ax))
 
 
-def _draw_direction(scorer: Scorer, ridge: str, ax: Axes) -> Figure:
-    directions = explain.direction_table(scorer, raw=False)
+def _draw_direction(fitted: Fitted, ridge: str, ax: Axes) -> Figure:
+    directions = tables.direction_table(fitted, raw=False)
     check_choice("ridge", ridge, directions.columns)
     weights = directions[ridge][directions[ridge] != 0].sort_values(key=abs, ascending=False)
     bars(ax, weights.index[:MOST_BARS], weights.to_numpy()[:MOST_BARS])
@@ -111,101 +110,92 @@ def _draw_direction(scorer: Scorer, ridge: str, ax: Axes) -> Figure:
 class Painter:
     """Draws the terms of one output."""
 
-    def __init__(self, scorer: Scorer, output: str | None, truth: Simulation | None) -> None:
-        self.scorer, self.output = scorer, scorer.target.output_index(output)
-        self.named, self.shares = explain.ranked_terms(scorer), explain.term_table(scorer)
-        self.scale = label(scorer.target.scale_name(self.output), 36)
+    def __init__(self, fitted: Fitted, output: str | None, truth: Simulation | None) -> None:
+        self.fitted, self.output = fitted, fitted.target.output_index(output)
+        self.scale = label(fitted.target.scale_name(self.output), 36)
         self.positions = self.errors = None
         if truth is not None:
-            self.positions = scorer.encoder.positions(truth.frame)
-            eta = scorer.score("eta", scorer.encoder.schema.frame(truth.frame), {})[:, self.output]
-            self.errors = scorer.target.family.link(np.asarray(truth.truth(truth.frame))) - eta
+            self.positions = fitted.scorer.encoder.positions(truth.frame)
+            eta = fitted.scorer.score("eta", fitted.schema.frame(truth.frame), {})[:, self.output]
+            self.errors = fitted.target.family.link(np.asarray(truth.truth(truth.frame))) - eta
 
     def draw(self, name: str, ax: Axes) -> Figure:
-        term = self.named[name]
-        values, errors = (each[:, self.output] for each in explain.term_values(self.scorer, term))
-        reach, mass = explain.Z_95 * errors, explain.term_mass(self.scorer, term)
-        sides = explain.grid_values(self.scorer, term)
-        (first, slots), *_ = sides.items()
-        if term.kind == "pair":
-            x, y = self._surface(ax, sides, values, mass, self._truth(term, values))
-        elif slots.dtype == object or (term.kind == "main" and slots.tolist() == [0, 1]):
-            x, y = self._levels(ax, term, slots, values, reach, mass), ""
-        else:
-            column = self.scorer.encoder.schema.columns[term.features[0]]
-            knots, steps = (np.array(column.knots), column.has_steps)
-            if term.kind == "ridge":
-                first, slots, knots = _index_axis(
-                    explain.direction_table(self.scorer, False)[name], slots, column
-                )
-            is_ranked = _curve(
-                ax, slots, knots, values, reach, mass, self._truth(term, values), steps
+        term = self.fitted.named[name]
+        sides, effect = term.picture(self.fitted.effects[term])
+        values, reach = (
+            effect.values[..., self.output],
+            tables.Z_95 * effect.errors[..., self.output],
+        )
+        column, slots, title = sides[0].column, sides[0].values(), label(name, 26)
+        if len(sides) == 2:
+            x, y = self._surface(ax, sides, values, effect.mass, self._truth(term))
+            title = (
+                " &\n".join(label(each, 26) for each in self.fitted.columns(term))
+                if len(name) > 26
+                else title
             )
-            x, y = label(first, 26) + " (spaced by rank)" * is_ranked, self.scale
-        share = self.shares.importance[self.shares.term == name].item()
-        is_long_pair = term.kind == "pair" and len(name) > 26
-        title = " &\n".join(label(each, 26) for each in sides) if is_long_pair else label(name, 26)
-        return titled(ax, f"{title}  {share:.1%}", x, y)
+        elif column.kind == "levels" or slots.tolist() == [0, 1]:
+            x, y = self._levels(ax, column, values, reach, effect.mass), ""
+        else:
+            is_ranked = _curve(ax, column, values, reach, effect.mass, self._truth(term))
+            x, y = label(column.name, 26) + " (spaced by rank)" * is_ranked, self.scale
+        return titled(ax, f"{title}  {self.fitted.importances[term]:.1%}", x, y)
 
-    def _truth(self, term: Term, values: Array) -> Array | None:
-        """The term's table, plus the model's mean error near each cell."""
+    def _truth(self, term: Term) -> Array | None:
+        """The term's picture, plus the model's mean error near each cell."""
         if self.errors is None or self.positions is None:
             return None
-        design = self.scorer.network.groups[term.kind].design(term, self.positions)
+        design, effect = term.design(self.positions), self.fitted.effects[term]
         errors = (design.T @ self.errors) / np.maximum(design.sum(axis=0), 1e-9)
-        return values + np.pad(errors, (len(values) - len(errors), 0), "edge")
+        true = effect._replace(values=effect.values + errors.reshape(*term.shape, 1))
+        return term.picture(true)[1].values[..., self.output]
 
-    def _levels(
-        self, ax: Axes, term: Term, slots: pd.Series, values: Array, reach: Array, mass: Array
-    ) -> str:
-        is_ordered = self.scorer.encoder.schema.columns[term.slot].axis.knots > 0
+    def _levels(self, ax: Axes, column: Column, values: Array, reach: Array, mass: Array) -> str:
+        slots, is_ordered = column.slot_values(), column.axis.knots > 0
         # Of many levels, those that carry the most variance are shown.
         shown = np.sort(np.argsort(-mass * values**2, kind="stable")[:MOST_BARS])
         shown = shown if is_ordered else shown[np.argsort(-values[shown])]
         shares = [f"{share:.0%}" if share >= 0.005 else "<1%" for share in mass[shown]]
         names = [
-            f"{short(explain.slot_name(n), 16)} ({s})"
-            for n, s in zip(slots[shown], shares, strict=True)
+            f"{short(slot_name(n), 16)} ({s})" for n, s in zip(slots[shown], shares, strict=True)
         ]
         bars(ax, names, values[shown], xerr=reach[shown], error_kw={"elinewidth": 0.8})
         ax.axvline(0, color=GREY, linewidth=0.6)
         return self.scale + f"\n{len(shown)} of {len(slots)} levels" * (len(shown) < len(slots))
 
     def _surface(
-        self, ax: Axes, sides: dict[str, pd.Series], values: Array, mass: Array, truth: Array | None
+        self, ax: Axes, sides: Sequence[Side], values: Array, mass: Array, truth: Array | None
     ) -> tuple[str, str]:
-        across, up = sides.values()
-        values, mass = (each.reshape(len(across), len(up)).T for each in (values, mass))
+        (across, up), values, mass = (side.values() for side in sides), values.T, mass.T
         limit = np.abs(values[mass > 0]).max(initial=0) or 1.0
         opacity = np.clip(0.1 + np.sqrt(mass * mass.size * 4), 0, 1)
         ax.set_facecolor("#E4E4E4")
         options = {"origin": "lower", "aspect": "auto", "interpolation": "nearest"}
         image = ax.imshow(values, "RdBu_r", vmin=-limit, vmax=limit, alpha=opacity, **options)  # type: ignore[arg-type]
         if truth is not None and min(values.shape) > 1:
-            ax.contour(truth.reshape(values.T.shape).T, 5, colors="black", linewidths=0.5)
+            ax.contour(truth.T, 5, colors="black", linewidths=0.5)
         for axis, slots, most in [(ax.xaxis, across, 5), (ax.yaxis, up, 7)]:
             ticks = _slot_ticks(slots, 2 * most if slots.dtype == object else most)
-            axis.set_ticks(ticks, [label(each, 12) for each in explain.slot_names(slots[ticks])])
+            axis.set_ticks(ticks, [label(each, 12) for each in slot_names(slots[ticks])])
         if across.dtype != float:
             pyplot.setp(ax.get_xticklabels(), rotation=35, ha="right", rotation_mode="anchor")
         bar = ax.figure.colorbar(image, cax=ax.inset_axes((1.03, 0, 0.04, 1)))
         bar.ax.tick_params(labelsize=FONT - 1)
         bar.set_label(self.scale, fontsize=FONT - 1)
-        first, second = (label(name, 32) for name in sides)
+        first, second = (label(side.column.name, 32) for side in sides)
         return first, second
 
 
 def _curve(
     ax: Axes,
-    slots: pd.Series,
-    knots: Array,
+    column: Column,
     values: Array,
     reach: Array,
     mass: Array,
     truth: Array | None,
-    has_steps: bool,
 ) -> bool:
     """Draw a curve with its codes and blank beside it, and say whether its axis goes by rank."""
+    slots, knots, has_steps = column.slot_values(), np.array(column.knots), column.has_steps
     count = len(knots)
     bulk = (
         np.interp([0.05, 0.95], np.cumsum(mass[:count]) / mass[:count].sum(), knots)
@@ -244,30 +234,16 @@ def _curve(
 
     if is_ranked or count < 4 or slots.dtype != float:
         own = _slot_ticks(slots[:count], 5 if slots.dtype == float else 3)
-        ticks, names = x[own], explain.slot_names(slots.iloc[own])
+        ticks, names = x[own], slot_names(slots.iloc[own])
     else:
         ticks = np.asarray(ticker.MaxNLocator(4 if len(apart) else 6).tick_values(low, low + span))
         ticks = ticks[(ticks >= low) & (ticks <= low + span)]
         names = [f"{tick:.10g}" for tick in ticks]
-    ax.set_xticks([*ticks, *apart], [*names, *map(explain.slot_name, slots[count:])])
+    ax.set_xticks([*ticks, *apart], [*names, *map(slot_name, slots[count:])])
     if len(apart) or max(map(len, names), default=0) > 5:
         pyplot.setp(ax.get_xticklabels(), rotation=35, ha="right", rotation_mode="anchor")
     ax.set_xlim(low - 0.04 * span, max([low + span, *apart]) + 0.06 * span)
     return is_ranked
-
-
-def _index_axis(
-    direction: pd.Series, index: pd.Series, column: Column
-) -> tuple[str, pd.Series, Array]:
-    """A ridge's axis name, slots and knots. A ridge along one column gets that column's units."""
-    if len(direction[direction != 0]) > 1 or direction.sum() < 0:
-        return "index", index, index.to_numpy()
-    knots = column.from_standard(index.to_numpy())
-    return (
-        column.name,
-        replace(column, knots=tuple(knots), codes=(), has_blank=False).slot_values(),
-        knots,
-    )
 
 
 def _is_cramped(bulk: Array, knots: Array, values: Array) -> bool:

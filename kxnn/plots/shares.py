@@ -8,9 +8,10 @@ from matplotlib import ticker
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from kxnn import explain
-from kxnn.names import check_choice
+from kxnn.explain import tables
+from kxnn.explain.labels import slot_name
 from kxnn.plots.style import BLUE, FONT, GREY, bars, label, prepared, short, titled
+from kxnn.utils.checks import check_choice
 
 
 def importance(model: Any, by: str = "term", top: int = 25, ax: Axes | None = None) -> Figure:
@@ -19,9 +20,9 @@ def importance(model: Any, by: str = "term", top: int = 25, ax: Axes | None = No
     A pair gives half to each of its features, and a ridge shares by its squared weights.
     """
     check_choice("by", by, ("term", "feature"))
-    scorer = model.scorer()
-    shares = explain.term_table(scorer).set_index("term").importance
-    shares = _with_rest(explain.feature_importance(scorer) if by == "feature" else shares, top)
+    fitted = model.fitted()
+    shares = tables.term_table(fitted).set_index("term").importance
+    shares = _with_rest(tables.feature_importance(fitted) if by == "feature" else shares, top)
     ax = prepared(ax, (6.3, 1 + 0.22 * len(shares)))
     bars(ax, shares.index, shares.to_numpy(), 46, color=BLUE)
     ax.bar_label(ax.containers[-1], [f" {share:.1%}" for share in shares], fontsize=FONT - 1)  # type: ignore[arg-type]
@@ -39,13 +40,13 @@ def waterfall(
     **shifts: Any,
 ) -> Figure:
     """How the terms lead from the intercept to one row's η, given any `exposure` and `offset`."""
-    scorer = model.scorer()
-    frame = scorer.encoder.schema.frame(row.to_frame().T if isinstance(row, pd.Series) else row)
+    fitted = model.fitted()
+    frame = fitted.schema.frame(row.to_frame().T if isinstance(row, pd.Series) else row)
     if len(frame) != 1:
         raise ValueError(f"A waterfall is for one row: got {len(frame)}. Pass table.iloc[[i]].")
-    index = scorer.target.output_index(output)
+    index = fitted.target.output_index(output)
     parts = model.explain(frame, **shifts).iloc[index]
-    cells = {name: explain.slot_name(frame[name].iloc[0]) for name in scorer.encoder.schema.names}
+    cells = {name: slot_name(frame[name].iloc[0]) for name in fitted.schema.names}
     names = {name: f"{short(name, 17)} = {short(cell, 10)}" for name, cell in cells.items()}
     start, steps = parts.iloc[0], parts.iloc[1:].sort_values(key=abs, ascending=False)
     steps = _with_rest(steps.rename(index=names), top)
@@ -65,8 +66,8 @@ def waterfall(
     ax.legend(fontsize=FONT, frameon=False)
     ax.margins(x=0.15)
     mean = np.ravel(model.predict(frame, **shifts))[index]
-    title = f"{label(scorer.target.describe(index), 40)} = {mean:.4g}"
-    return titled(ax, title, label(scorer.target.scale_name(index), 50))
+    title = f"{label(fitted.target.describe(index), 40)} = {mean:.4g}"
+    return titled(ax, title, label(fitted.target.scale_name(index), 50))
 
 
 def _with_rest(values: pd.Series, top: int) -> pd.Series:

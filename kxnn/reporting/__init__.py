@@ -11,15 +11,15 @@ import pandas as pd
 import tensorflow as tf
 from matplotlib.figure import Figure
 
-from kxnn import plots, summary, verification
-from kxnn.cancelling import MOST_ROWS, cancelling_terms
-from kxnn.files import drafting
+from kxnn import plots
+from kxnn.data.frames import by_position
+from kxnn.explain import summary
+from kxnn.explain.cancelling import MOST_ROWS, cancelling_terms
 from kxnn.models import AdditiveModel
 from kxnn.plots.style import png
 from kxnn.reporting.scores import Outcome, outcomes
-from kxnn.schema.frames import by_position
-from kxnn.training import inputs
-from kxnn_launcher import __version__
+from kxnn.utils.files import drafting
+from kxnn.utils.version import __version__
 
 TERMS_PER_SHEET = 12
 
@@ -44,9 +44,9 @@ def report(
         example_rows: How many of the first rows to show, each as a waterfall. By default the
             report holds no individual row.
     """
-    frame = model.scorer().encoder.schema.frame(x)
+    frame = model.fitted().schema.frame(x)
     rows, eta = next(
-        inputs.scored(model.scorer(), x, y, sample_weight, exposure=exposure, offset=offset)
+        model.fitted().scorer.outcomes(x, y, sample_weight, exposure=exposure, offset=offset)
     )
     target, terms = model.target, model.terms()
     results: list[Outcome] = outcomes(target, rows, eta)
@@ -76,7 +76,7 @@ def report(
         rows=len(rows),
         is_weighted=sample_weight is not None,
         advice=cancelling_terms(
-            model.scorer(), model.encoder.positions(frame[:: 1 + len(frame) // MOST_ROWS])
+            model.fitted(), model.encoder.positions(frame[:: 1 + len(frame) // MOST_ROWS])
         ),
         scores=pd.DataFrame({each.name: each.scores for each in results}),
         calibrations=[_image(each.calibration()) for each in results if len(each.groups) > 1],
@@ -89,8 +89,9 @@ def report(
             for plot in (plots.history, plots.pruning_path)
             if model.record.epochs
         ],
+        tuning=model.record.tuning,
         examples=list(map(_image, examples)),
-        checks=verification.verify(model.scorer(), model.record.costs).checks,
+        checks=model.checks().checks,
         settings={name: getattr(value, "__name__", value) for name, value in settings.items()},
         versions={
             "kxnn": __version__,
@@ -99,7 +100,7 @@ def report(
         }
         | versions,
     )
-    model.team.on_chief(_write, page, path)
+    model.workers.on_chief(_write, page, path)
 
 
 def _write(page: str, path: str | os.PathLike[str]) -> None:

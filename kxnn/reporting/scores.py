@@ -5,13 +5,12 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 from matplotlib.figure import Figure
-from sklearn import metrics
 
-from kxnn.maths.axes import Array
+from kxnn.data.rows import Rows
+from kxnn.data.target import Target
+from kxnn.newton.intercept import best_constant
 from kxnn.plots.style import BLUE, FONT, ORANGE, label, prepared, titled
-from kxnn.target import Target
-from kxnn.training.finish import best_constant
-from kxnn.training.rows import Rows
+from kxnn.utils.types import Array
 
 GROUPS, LEAST_GROUP = 10, 10
 """Calibration uses deciles, or fewer groups, so that none comes close to showing a single row."""
@@ -58,17 +57,13 @@ def outcomes(target: Target, rows: Rows, eta: Array) -> list[Outcome]:
         y, mean, weight = (each[known, output] for each in (observed, means, weights))
         groups = _groups(y, mean, weight)
         scores = {family.loss_name: losses[output] * target.scale[output] ** 2}
-        is_squared = family.link_name == "identity"
-        scores["R²" if is_squared else f"share of {family.loss_name} explained"] = gains[output]
-        if family.has_classes and set(y) == {0, 1}:
-            false, true, _ = metrics.roc_curve(y, mean, sample_weight=weight)
-            area = metrics.auc(false, true)
-            scores |= {"AUC": area, "Gini": 2 * area - 1, "KS": np.abs(true - false).max()}
+        gain = "R²" if family.is_least_squares else f"share of {family.loss_name} explained"
+        scores |= {gain: gains[output]} | family.scores(y, mean, weight)
         if known.any():
             scores["RMSE"] = np.average((y - mean) ** 2, weights=weight) ** 0.5
             scores["observed mean"] = np.average(y, weights=weight)
             scores["predicted mean"] = np.average(mean, weights=weight)
-            if family.link_name != "identity" and y.any():
+            if not family.is_least_squares and y.any():
                 scores["lift of the top group"] = groups.observed.iloc[-1] / scores["observed mean"]
         found.append(Outcome(target.describe(output), scores, groups))
     return found

@@ -8,13 +8,12 @@ import numpy as np
 import tensorflow as tf
 from keras import ops
 
-from kxnn.families import Tensor
-from kxnn.maths.axes import Array
-from kxnn.training.rows import Rows
-from kxnn.training.run import Run, Solver
+from kxnn.data.rows import Rows
+from kxnn.training.job import Job, Solver
+from kxnn.training.phases import Phase
+from kxnn.training.stock import has_hook
+from kxnn.utils.types import Array, Tensor
 
-EAGER_STEPS = 8
-"""Steps that cost less run one by one than tracing a graph does. Short phases end before it."""
 XLA_STEPS = 400
 """A phase that has taken this many steps is long enough to repay XLA's compile time."""
 LEARNING_RATES = {"random": 1e-2, "trained": 2e-3, "solved": 3e-4}
@@ -24,30 +23,39 @@ LEARNING_RATES = {"random": 1e-2, "trained": 2e-3, "solved": 3e-4}
 class Backprop(Solver):
     """Trains the kept terms of the phase's kinds. The other terms are frozen."""
 
-    def __init__(self, run: Run, start: str) -> None:
-        self.run, self.network, self.model = run, run.network, run.model
-        # What Newton steps solved is the family's loss, and no other.
-        self.start = "random" if start == "solved" and run.objective.custom else start
-        rows = len(run.train)
+    def __init__(
+        self, job: Job, phase: Phase, callbacks: keras.callbacks.CallbackList, start: str
+    ) -> None:
+        self.job, self.network, self.model, self.workers = job, job.network, job.model, job.workers
+        self.phase, self.callbacks, self.start, self.rows = phase, callbacks, start, job.data.train
+        rows = len(self.rows)
         wanted = (
             np.clip(rows / 4, 2048, 65536)
             if self.start == "solved"
             else np.clip(rows / 16, 32, 1024)
         )
-        size = min(run.batch_size or int(np.ceil(rows / np.ceil(rows / wanted))), rows)
-        self.batch_size = size + -size % run.team.replicas
-        self.sizes = [rows, *run.shards.sizes.tolist()]
-        self.steps = run.steps_per_epoch or sum(-(-each // self.batch_size) for each in self.sizes)
+        size = min(
+            self.job.schedule.batch_size or int(np.ceil(rows / np.ceil(rows / wanted))), rows
+        )
+        self.batch_size = size + -size % self.workers.replicas
+        self.sizes = [rows, *self.job.data.shards.sizes.tolist()]
+        self.steps = self.job.schedule.steps_per_epoch or sum(
+            -(-each // self.batch_size) for each in self.sizes
+        )
         self.passes, self.waiting = self._passes(), [np.zeros(0)]
         # Relative to a constant model's loss, penalties and rates suit any target.
-        constant = run.train.offset + self.network.intercept.numpy()
-        losses = np.asarray(run.objective.losses(run.train.y, constant))
-        self.unit = abs(float(run.train.average(losses).mean())) or 1.0
+        constant = self.rows.offset + self.network.intercept.numpy()
+        losses = np.asarray(self.job.objective.losses(self.rows.y, constant))
+        self.unit = abs(float(self.rows.average(losses).mean())) or 1.0
 
-    def begin(self) -> None:
-        self.slots = self.network.kept_slots()
-        groups = [self.network.groups[kind] for kind in self.run.phase.trains if kind in self.slots]
-        own = [each for group in groups for each in group.trained_weights(self.run.phase.trains)]
+    def begin(self, is_first_round: bool) -> None:
+        restart_averages(self.model.optimizer)
+        self.kept = self.network.by_kind()
+        own = [
+            w
+            for kind in self.kept
+            for w in self.network.groups[kind].trained_weights(self.phase.trains)
+        ]
         self.variables = [each for each in (self.network.intercept, *own) if each.trainable]
         self.taken, self.best, self.waited = 0, np.inf, 0
         self.compiled: dict[bool, Callable[..., Tensor]] = {}
@@ -55,24 +63,24 @@ class Backprop(Solver):
             self.model.optimizer.learning_rate = LEARNING_RATES[self.start]
 
     def epoch(self) -> None:
-        run, done = self.run, 0
-        run.objective.reset()
-        is_watched = has_hook(run.callbacks, "batch", "train_batch")
-        stride = run.team.share(self.model.steps_per_execution if is_watched else self.steps)
+        done = 0
+        self.job.objective.reset()
+        is_watched = has_hook(self.callbacks, "batch", "train_batch")
+        stride = self.workers.share(self.model.steps_per_execution if is_watched else self.steps)
         while done < self.steps:
             batches = self._next(min(stride, self.steps - done))
-            run.callbacks.on_train_batch_begin(done)
+            self.callbacks.on_train_batch_begin(done)
             with ExitStack() as stack:
-                for callback in run.phase.callbacks:
+                for callback in self.phase.callbacks:
                     stack.enter_context(callback.around_steps())
                 eta = np.asarray(self._function()(batches))
             done, self.taken = done + len(batches[0]), self.taken + len(batches[0])
             *labels, parts = batches[1:]
             is_own = parts[..., 0] > 0
             rows = Rows(parts[is_own], *(each[is_own] for each in labels))
-            self.logs = run.objective.add(rows, eta[is_own])
-            run.callbacks.on_train_batch_end(done - 1, dict(self.logs))
-            if run.team.share(bool(self.model.stop_training)):
+            self.logs = self.job.objective.add(rows, eta[is_own])
+            self.callbacks.on_train_batch_end(done - 1, dict(self.logs))
+            if self.workers.share(bool(self.model.stop_training)):
                 break
 
     def scores(self) -> dict[str, float]:
@@ -82,32 +90,40 @@ class Backprop(Solver):
         """Take the weights' moving averages, if the optimizer keeps them."""
         self.model.optimizer.finalize_variable_values(self.model.optimizer._trainable_variables)
 
-    def observe(self, monitored: float) -> None:
+    def observe(self, logs: dict[str, float]) -> None:
         """Halve the default optimizer's rate on a plateau. A user's optimizer is left alone."""
+        if (
+            monitored := logs.get("loss" if self.job.data.validation is None else "val_loss")
+        ) is None:
+            return
         self.best, self.waited = (
             min(self.best, monitored),
             (self.waited + 1) * (monitored >= self.best),
         )
-        if self.model.owns_optimizer and self.waited == self.run.phase.plateau:
+        if self.model.owns_optimizer and self.waited == self.phase.plateau:
             self.model.optimizer.learning_rate, self.waited = (
                 self.model.optimizer.learning_rate / 2,
                 0,
             )
 
-    def eta(self) -> tuple[Rows, Array]:
-        return self.run.train, self.run.eta(self.run.train)
+    def eta(self) -> Array:
+        return self.job.eta(self.rows)
 
     def _passes(self) -> Iterator[list[Array]]:
         """Pass after pass over the rows, a shard at a time, as (steps, replicas, rows, columns).
 
         The last array is each row's part in its batch, which is 0 for what fills up a last one.
         """
-        run, size = self.run, self.batch_size
-        order = run.rng.permutation if run.shuffle else np.arange
+        size = self.batch_size
+        order = self.job.rng.permutation if self.job.schedule.shuffle else np.arange
         while True:
             for part in order(len(self.sizes)):
-                rows = run.shards[part - 1] if part else run.train
-                shape = (-(-len(rows) // size), run.team.replicas, size // run.team.replicas)
+                rows = self.job.data.shards[part - 1] if part else self.rows
+                shape = (
+                    -(-len(rows) // size),
+                    self.workers.replicas,
+                    size // self.workers.replicas,
+                )
                 chosen = np.resize(order(len(rows)), shape)
                 is_own = np.arange(chosen.size).reshape(*shape, 1) < len(rows)
                 parts = is_own / is_own.mean(axis=(1, 2), keepdims=True)
@@ -122,11 +138,8 @@ class Backprop(Solver):
     def _function(self) -> Callable[[list[Array]], Tensor]:
         """The cheapest way to run the next batches: eagerly, as a graph, or under XLA."""
         # Replicas meet in each step, which is slow eagerly, and which XLA does not compile.
-        choice = False if self.run.team.replicas > 1 else self.model.jit_choice
-        is_short = (
-            self.start == "solved" and max(self.taken, self.steps) + self.steps <= EAGER_STEPS
-        )
-        if self.model.run_eagerly or (is_short and choice == "auto"):
+        choice = False if self.workers.replicas > 1 else self.model.jit_choice
+        if self.model.run_eagerly:
             return lambda batches: tf.stack(list(map(self._step, zip(*batches, strict=True))))
         use_xla = (
             (self.start == "random" or self.taken >= XLA_STEPS) if choice == "auto" else choice
@@ -149,7 +162,7 @@ class Backprop(Solver):
 
     def _step(self, batch: Sequence[Tensor]) -> Tensor:
         """Update the weights. Returns the (replicas, rows, outputs) η that they gave before."""
-        strategy = self.run.team.strategy
+        strategy = self.workers.strategy
         shares = strategy.experimental_distribute_values_from_function(
             lambda replica: [
                 tf.convert_to_tensor(a[replica.replica_id_in_sync_group]) for a in batch
@@ -162,31 +175,19 @@ class Backprop(Solver):
         self, positions: Tensor, y: Tensor, weights: Tensor, offset: Tensor, parts: Tensor
     ) -> Tensor:
         with tf.GradientTape() as tape:
-            total, penalty = self.network.training_pass(
-                positions, self.slots, self.run.phase.trains
-            )
+            total, penalties = self.network.training_pass(positions, self.kept, self.phase.trains)
             eta = ops.cast(total, "float64") + offset
-            losses = self.run.objective.losses(y, eta) * weights
-            objective = ops.cast(ops.mean(losses * parts), total.dtype) / self.unit + penalty
+            losses = self.job.objective.losses(y, eta) * weights
+            objective = ops.cast(ops.mean(losses * parts), total.dtype) / self.unit + sum(
+                penalties.values()
+            )
             # The optimizer sums the replicas' gradients.
-            objective = self.model.optimizer.scale_loss(objective / self.run.team.replicas)
+            objective = self.model.optimizer.scale_loss(objective / self.workers.replicas)
         if self.variables:
             gradients = tape.gradient(objective, self.variables, unconnected_gradients="zero")
             self.model.optimizer.apply(list(map(tf.convert_to_tensor, gradients)), self.variables)
         replica = tf.distribute.get_replica_context().replica_id_in_sync_group
-        return tf.one_hot(replica, self.run.team.replicas, dtype="float64")[:, None, None] * eta
-
-
-def has_hook(callbacks: keras.callbacks.CallbackList, *events: str) -> bool:
-    """Whether a callback wants to hear of these batches, which rules out running them as one."""
-    hooks = [f"on_{event}_{end}" for event in events for end in ("begin", "end")]
-    stock = keras.callbacks.Callback
-    return any(
-        getattr(getattr(callback, hook), "__func__", None) is not getattr(stock, hook)
-        for callback in callbacks.callbacks
-        for hook in hooks
-        if getattr(callback, "hears_batches", True)
-    )
+        return tf.one_hot(replica, self.workers.replicas, dtype="float64")[:, None, None] * eta
 
 
 def unwrapped(optimizer: keras.Optimizer) -> keras.Optimizer:
@@ -197,6 +198,8 @@ def unwrapped(optimizer: keras.Optimizer) -> keras.Optimizer:
 def restart_averages(optimizer: keras.Optimizer) -> None:
     """Start an optimizer's moving averages from weights that were set without it."""
     optimizer = unwrapped(optimizer)
-    averages = optimizer._model_variables_moving_average if optimizer.use_ema else []
+    averages = (
+        optimizer._model_variables_moving_average if optimizer.use_ema and optimizer.built else []
+    )
     for average, weight in zip(averages, optimizer._trainable_variables, strict=False):
         average.assign(weight)

@@ -1,15 +1,15 @@
 """The Newton start: penalised Newton steps solve for the subnetworks' output weights."""
 
+from collections.abc import Collection
+
 import numpy as np
 
-from kxnn.layers.terms import Term
-from kxnn.maths.axes import Array
-from kxnn.maths.inequalities import MOST_ROUNDS
-from kxnn.training.constrained import Constrained
-from kxnn.training.penalised import PenalisedFit
-from kxnn.training.ridge_search import RidgeSearch
-from kxnn.training.rows import Rows
-from kxnn.training.run import Run, Solver
+from kxnn.newton.constrained import Constrained
+from kxnn.newton.inequalities import MOST_ROUNDS
+from kxnn.newton.penalised import PenalisedFit
+from kxnn.terms.term import Term, designs
+from kxnn.training.job import Job, Solver
+from kxnn.utils.types import Array
 
 MOST_STEPS = 6
 ROUGH_ROUNDS = 5
@@ -20,26 +20,22 @@ class Newton(Solver):
     """Solves all kept terms together. One instance lasts through the phases of a fit.
 
     It judges by the evidence and needs no validation rows, so it also learns from the spare ones.
-    What it writes to the network has their pull taken out again, which leaves them a fair test of
-    backpropagation. `give_back` returns that pull when training is over.
+    What it writes to the network has their pull taken out again, which keeps the validation loss
+    fair. `give_back` returns that pull when training is over.
     """
 
-    converges = True
-
-    def __init__(self, run: Run) -> None:
-        self.run, self.network = run, run.network
-        self.rows = run.rows if run.is_spare else run.train
+    def __init__(self, job: Job) -> None:
+        self.job, self.network, self.data = job, job.network, job.data
+        self.rows = self.data.rows if self.data.is_spare else self.data.train
         self.positions = np.asfortranarray(self.rows.positions)
-        self.fit = PenalisedFit(run.objective.family, self.rows, self.network.intercept.numpy())
+        self.fit = PenalisedFit(job.objective.family, self.rows, self.network.intercept.numpy())
         self.withheld: tuple[dict[Term, Array], Array] | None = None
         self.is_final = self.is_written = False
 
-    def begin(self) -> None:
-        if self.run.round == 0:
+    def begin(self, is_first_round: bool) -> None:
+        if is_first_round:
             # New terms lower the noise, so main effects that were lost in it get another look.
             self.network.revive_mains()
-        if "directions" in self.run.phase.trains and self.network.ridges is not None:
-            RidgeSearch(self.run, self.rows, self.network.ridges).find()
 
     def epoch(self) -> None:
         self.follow_network()
@@ -52,14 +48,14 @@ class Newton(Solver):
             self.write(rounds=ROUGH_ROUNDS)
 
     def scores(self) -> dict[str, float]:
-        trained = ~self.run.held if self.run.is_spare else slice(None)
-        return self.run.objective.scores(self.run.train, self.fit.eta[trained])
+        trained = ~self.data.held if self.data.is_spare else slice(None)
+        return self.job.objective.scores(self.data.train, self.fit.eta[trained])
 
-    def eta(self) -> tuple[Rows, Array]:
+    def eta(self) -> Array:
         if self.follow_network():
             self.fit.solve(2)
             self.is_final = self.is_written = False
-        return self.rows, self.fit.eta
+        return self.fit.eta
 
     def evidence(self) -> dict[Term, float]:
         self.eta()
@@ -73,14 +69,14 @@ class Newton(Solver):
 
     def take_in_shards(self) -> None:
         """Let the rest of a long stream refine the tables of the terms that its sample chose."""
-        if not self.run.shards:
+        if not self.data.shards:
             return
         seen = self.rows.weights.sum()
-        for rows in self.run.shards:
+        for rows in self.data.shards:
             seen += rows.weights.sum()
-            designs = self.network.designs(self.fit.keys, np.asfortranarray(rows.positions))
-            by_term = dict(zip(self.fit.keys, designs, strict=True))
-            self.fit.take_in(rows, by_term, seen / rows.weights.sum())
+            self.fit.take_in(
+                rows, designs(self.fit.keys, rows.positions), seen / rows.weights.sum()
+            )
         self.fit.refresh()
         self.write()
 
@@ -92,12 +88,11 @@ class Newton(Solver):
         for term in known.difference(kept):
             self.fit.remove(term)
         # In the order of their names, the terms' fit does not depend on the order of the columns.
-        names = self.run.model.encoder.schema.names
+        names = self.job.model.encoder.schema.names
         new = [term for term in kept if term not in known]
         new.sort(key=lambda term: sorted(names[each] for each in term.features))
-        for term, design in zip(new, self.network.designs(new, self.positions), strict=True):
-            group = self.network.groups[term.kind]
-            self.fit.add(term, design, group.grid(term), group.prior_of(term))
+        for term, design in designs(new, self.positions).items():
+            self.fit.add(term, design, term.axes, term.prior)
         self.fit.refresh()
         return True
 
@@ -106,17 +101,18 @@ class Newton(Solver):
 
         Under shape constraints it is projected onto them, and with `exactly` solved again.
         """
-        self.is_final, self.is_written = exactly or not self.network.is_constrained, True
+        is_constrained = self.network.is_constrained
+        self.is_final, self.is_written = exactly or not is_constrained, True
         gradient, weights, _ = self.fit.problem()
-        trained = ~self.run.held
+        trained = ~self.data.held
         wholes, fairs = [], []
         for output, part in enumerate(self.fit.outputs):
             whole, step = part.coefficients(), np.zeros(1)
-            if self.run.is_spare and not trained.all():
+            if self.data.is_spare and not trained.all():
                 step = part.reweighted(gradient[:, output] * trained, weights[:, output] * trained)
             fair = whole + step
-            if self.network.is_constrained:
-                constrained = Constrained(self.fit, output, self.network)
+            if is_constrained:
+                constrained = Constrained(self.fit, output, self.network.requirements)
                 whole = constrained.best() if exactly else whole
                 fair = constrained.project(whole + step, rounds=rounds)
                 whole = whole if exactly else fair - step
@@ -125,10 +121,16 @@ class Newton(Solver):
         self.network.write(*self.fit.solution(fairs))
         self.withheld = self.fit.solution([a - b for a, b in zip(wholes, fairs, strict=True)])
 
+    def has_solved(self, terms: Collection[Term]) -> bool:
+        """A callback may have put back a checkpoint with other terms, or moved their sides."""
+        some, own = self.rows.positions[:64], {term: term for term in self.fit.keys}
+        return own.keys() == set(terms) and all(
+            abs(term.design(some) - own[term].design(some)).max() < 1e-3 for term in terms
+        )
+
     def give_back(self, tables: dict[Term, Array], intercept: Array) -> None:
         """Add the spare rows' pull to the network's final tables and intercept, in place."""
-        # A callback may have put back a checkpoint with other terms.
-        if self.withheld is not None and self.withheld[0].keys() == tables.keys():
+        if self.withheld is not None:
             for term, pull in self.withheld[0].items():
                 tables[term] += pull.reshape(tables[term].shape)
             intercept += self.withheld[1]

@@ -9,10 +9,10 @@ import numpy as np
 import tensorflow as tf
 from keras import ops
 
-from kxnn.families import Family, Tensor
-from kxnn.maths.axes import Array
-from kxnn.target import Target
-from kxnn.training.rows import Rows
+from kxnn.data.rows import Rows
+from kxnn.data.target import Target
+from kxnn.families import Family
+from kxnn.utils.types import Array, Tensor
 
 
 class Objective:
@@ -64,7 +64,7 @@ class Objective:
     def units(self) -> Array:
         """Factors that turn `losses` into the target's units."""
         return np.square(
-            self.target.scale if self.family.link_name == "identity" and not self.custom else [1.0]
+            self.target.scale if self.family.is_least_squares and not self.custom else [1.0]
         )
 
     def row_losses(self, rows: Rows, eta: Array) -> Array:

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from kxnn.training.run import PhaseCallback, Run
+from kxnn.training.phases import PhaseCallback, Run
 
 QUIET_SECONDS = 2.0
 
@@ -19,14 +19,18 @@ class Progress(PhaseCallback):
         self.started = self.printed = time.perf_counter()
 
     def on_phase_begin(self, run: Run) -> None:
-        self.phase = run.phase.name + (f" {run.round + 1}" if run.round else "")
-        self.run = run
+        self.phase, self.is_newton = (
+            run.phase.name + (f" {run.round + 1}" if run.round else ""),
+            run.phase.newton,
+        )
         self.epoch: int | None = None
 
     def on_epoch_end(self, epoch: int, logs: Any = None) -> None:
         self.epoch, self.logs = epoch, logs
-        is_due = time.perf_counter() - self.printed > QUIET_SECONDS and not self.run.stop_phase
-        if self.run.solver.converges:
+        is_due = time.perf_counter() - self.printed > QUIET_SECONDS and not (
+            self.run and self.run.stop_phase
+        )
+        if self.is_newton:
             self._print(f"{logs['terms']:.0f} terms kept")
         elif self.every_epoch or is_due:
             self._print(f"{logs['terms']:.0f} terms")

@@ -2,20 +2,17 @@
 
 import numpy as np
 
+from kxnn.data.rows import Rows
 from kxnn.families import Family
-from kxnn.layers.network import AdditiveNetwork
-from kxnn.layers.terms import Term
-from kxnn.maths.axes import Array
-from kxnn.training.rows import Rows
+from kxnn.terms.term import Effect, Term
+from kxnn.utils.types import Array
 
 
 class Totals:
     """Weighted sums over batches of rows: of each term's cells and values, and of the residuals."""
 
-    def __init__(
-        self, network: AdditiveNetwork, family: Family, tables: dict[Term, Array], intercept: Array
-    ) -> None:
-        self.network, self.family, self.intercept = network, family, intercept
+    def __init__(self, family: Family, tables: dict[Term, Array], intercept: Array) -> None:
+        self.family, self.intercept = family, intercept
         self.tables = {term: table.reshape(-1, len(intercept)) for term, table in tables.items()}
         self.cells = {term: np.zeros(len(table)) for term, table in self.tables.items()}
         self.squares = {term: np.zeros(len(intercept)) for term in tables}
@@ -26,7 +23,7 @@ class Totals:
         positions, weights = np.asfortranarray(rows.positions), rows.weights.mean(axis=1)
         eta = rows.offset + self.intercept
         for term, table in self.tables.items():
-            design = self.network.groups[term.kind].design(term, positions)
+            design = term.design(positions)
             values = design @ table
             self.cells[term] += design.T @ weights
             self.squares[term] += weights @ values**2
@@ -39,12 +36,7 @@ class Totals:
     def residual(self) -> Array:
         return self.residuals / (self.weights + 1e-300)
 
-    def masses(self) -> dict[Term, Array]:
-        return {term: cells / self.weights.mean() for term, cells in self.cells.items()}
-
-    def deviations(self) -> dict[Term, Array]:
-        return {
-            term: np.abs(self.squares[term] / self.weights.mean() - (mass @ self.tables[term]) ** 2)
-            ** 0.5
-            for term, mass in self.masses().items()
-        }
+    def effect(self, term: Term, errors: Array) -> Effect:
+        table, mass = self.tables[term], self.cells[term] / self.weights.mean()
+        deviation = np.abs(self.squares[term] / self.weights.mean() - (mass @ table) ** 2) ** 0.5
+        return Effect(table.reshape(errors.shape), errors, mass.reshape(term.shape), deviation)

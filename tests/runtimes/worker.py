@@ -52,11 +52,11 @@ def run(job, strategy, folder):
             keras.callbacks.BackupAndRestore(str(folder / "backup")),
             keras.callbacks.TensorBoard(folder / "logs"),
         ]
-    if "willful" in extras and not model.team.is_chief:
+    if "willful" in extras and not model.workers.is_chief:
         options["callbacks"] += [kxnn.callbacks.Pruning(min_evidence=1e9)]
-    if "shuffled" in extras and not model.team.is_chief:
+    if "shuffled" in extras and not model.workers.is_chief:
         data = frame[::-1], y[::-1]
-    if "killed" in extras and not model.team.is_chief:
+    if "killed" in extras and not model.workers.is_chief:
         kill = keras.callbacks.LambdaCallback(on_epoch_begin=lambda e, _: e == 6 and os._exit(9))
         options["callbacks"].append(kill)
     with strategy.scope() if "scoped" in extras else contextlib.nullcontext():

@@ -1,0 +1,1 @@
+"""Views of a fitted model: tables, reasons, rating tables, proofs and advice."""

@@ -1,0 +1,159 @@
+"""From the arguments of `fit` to encoded rows. Every check is here, and no model is touched."""
+
+from collections.abc import Iterator, Mapping
+from contextlib import closing
+from dataclasses import dataclass, replace
+from itertools import chain
+from typing import Any, NamedTuple
+
+import keras
+import numpy as np
+
+from kxnn.data.batches import Steps
+from kxnn.data.features import feature_frame, measurements
+from kxnn.data.frames import as_frame, is_stream, is_unnamed
+from kxnn.data.inputs import Labelled, labelled
+from kxnn.data.rare_rows import RareRows
+from kxnn.data.rows import Rows, checksum, hold_out
+from kxnn.data.schema import Schema
+from kxnn.data.second_fit import check_same_target, warn_of_news
+from kxnn.data.shards import Shards
+from kxnn.data.streams import Stream
+from kxnn.data.target import Target
+from kxnn.explain.advice import warn_of_outliers
+from kxnn.layers import FeatureEncoder
+from kxnn.terms.guarantees import CURVATURE_KNOTS
+from kxnn.training.job import Data
+from kxnn.utils.checks import check_choice, check_size
+
+
+@dataclass(frozen=True)
+class Given:
+    """The training rows, as the user gave them."""
+
+    x: Any
+    y: Any
+    sample_weight: Any
+    class_weight: Any
+    exposure: Any
+    offset: Any
+    rows_in_memory: int | None = None
+
+    def batches(self, model: Any) -> Iterator[Labelled]:
+        read = model.encoder.schema.frame if model.is_fitted else as_frame
+        return labelled(
+            self.x, self.y, self.sample_weight, read, exposure=self.exposure, offset=self.offset
+        )
+
+
+class Validation(NamedTuple):
+    split: float | None
+    data: Any
+    steps: Steps
+
+
+@dataclass(frozen=True)
+class Reading:
+    """How a model reads its table."""
+
+    target: Target
+    schema: Schema
+    class_weight: Mapping[Any, float] | None
+    unit: float
+    """The weight that counts as 1."""
+    has_outliers: bool
+
+    def encode(self, data: Labelled, is_training: bool = True) -> Rows:
+        rows = data.labels(self.target, *((self.class_weight, self.unit) if is_training else ()))
+        return replace(rows, positions=FeatureEncoder(self.schema).positions(data.frame))
+
+
+def read_rows(
+    model: Any, given: Given, judged: Validation, shards: Shards, rng: np.random.Generator
+) -> tuple[Reading, Data]:
+    check_size("rows_in_memory", given.rows_in_memory)
+    split, batches = judged.split if judged.data is None else 0, given.batches(model)
+    with closing(Stream()) as stream:
+        draw = given.rows_in_memory, split, _rare_rows(model), rng
+        data = stream.draw(batches, *draw) if is_stream(given.x) else next(batches)
+        reading = learn(model, given, data)
+        rows = reading.encode(data)
+        del data, batches
+        shards.deal(map(reading.encode, stream.others()), stream.left, len(rows), rng)
+
+    held = hold_out(rows.y, split, rng) if stream.held is None else stream.held
+    validation = rows.take(held) if held.any() else None
+    if judged.data is not None:
+        validation = reading.encode(_validation(model, given, judged, reading.schema, rng), False)
+    elif validation is not None and judged.steps:
+        validation = validation.take(judged.steps.slices(len(validation))[0])
+    model.workers.check_same(
+        lambda: [checksum(rows), checksum(validation or rows), shards.checksum]
+    )
+    is_spare = judged.split is None and judged.data is None and not shards
+    return reading, Data(rows, shards, held, validation, is_spare)
+
+
+def learn(model: Any, given: Given, data: Labelled) -> Reading:
+    """A first fit learns the target and the schema. A second checks that they still apply."""
+    if is_second := model.is_fitted:
+        check_same_target(model.target, model.encoder.schema, data)
+    target = data.with_shifts(model.target if is_second else _learn_target(model, data))
+    class_weight = given.class_weight
+    if isinstance(class_weight, str):
+        check_choice("class_weight", class_weight, ["balanced"])
+        class_weight = target.balanced_weights(target.read(data.y, data.frame), data.weights)
+    rows = data.labels(target, class_weight)
+    features = feature_frame(data, by_order=is_unnamed(given.x) and not is_stream(given.x))
+    if is_second:
+        warn_of_news(schema := model.encoder.schema, features)
+    else:
+        y = target.class_numbers(rows.y) if target.classes else rows.y[:, 0]
+        options = model.categorical, model.special_values, model.detail
+        most_knots, weights = (
+            dict.fromkeys(model.curvature, CURVATURE_KNOTS),
+            rows.weights.mean(axis=1),
+        )
+        schema = Schema.learn(features, weights, *options, most_knots, measurements(features, y))
+        if model.workers.is_cluster:
+            schema = Schema.from_config(model.workers.share(schema.get_config()))
+            target = Target.from_config(model.workers.share(target.get_config()))
+    has_outliers = warn_of_outliers(target, rows, data.frame.index)
+    return Reading(target, schema, class_weight, data.unit(target, class_weight), has_outliers)
+
+
+def _learn_target(model: Any, data: Labelled) -> Target:
+    family = None if isinstance(model.family, str) else model.family
+    target = Target.learn(
+        data.y, data.frame, data.weights / data.weights.max(), family, model.positive_class
+    )
+    if model.monotone or model.curvature:
+        target.require_meaning("monotone or curvature", model.positive_class)
+    return target
+
+
+def _rare_rows(model: Any) -> RareRows:
+    codes = model.special_values
+    return RareRows(
+        model.categorical, [*chain(*codes.values())] if isinstance(codes, Mapping) else codes
+    )
+
+
+def _validation(
+    model: Any, given: Given, judged: Validation, schema: Schema, rng: np.random.Generator
+) -> Labelled:
+    """A stream is sampled, and has its target and weights in the columns that `fit` names."""
+    if not is_stream(judged.data):
+        x, y, sample_weight = keras.utils.unpack_x_y_sample_weight(judged.data)
+        return next(labelled(x, y, sample_weight, schema.frame, judged.steps))
+    has_labels = isinstance(getattr(judged.data, "element_spec", None), tuple) or not isinstance(
+        given.y, str
+    )
+    weight = (
+        given.sample_weight if isinstance(given.sample_weight, str) and not has_labels else None
+    )
+    batches = labelled(
+        judged.data, None if has_labels else given.y, weight, schema.frame, judged.steps
+    )
+    with closing(Stream()) as stream:
+        return stream.draw(batches, given.rows_in_memory, 0, _rare_rows(model), rng)

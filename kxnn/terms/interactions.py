@@ -1,0 +1,119 @@
+"""Tables over several columns. Pairs are the kind that GAMI-Net has."""
+
+from collections.abc import Collection, Iterable, Mapping, Sequence
+from functools import reduce
+from typing import Any, ClassVar
+
+import numpy as np
+from keras import ops
+
+from kxnn.data.schema import Schema
+from kxnn.layers import _grids as grids
+from kxnn.layers.pair_subnetworks import PairSubnetworks
+from kxnn.terms.group import Terms
+from kxnn.terms.mains import Main
+from kxnn.terms.sides import Side
+from kxnn.terms.term import Effect, Lookup, Term
+from kxnn.utils.types import Array, Tensor
+
+
+class Interaction(Term):
+    """A table over `order` columns, which holds no main effect of any of them."""
+
+    order: ClassVar[int]
+    lenient_bar = 1.0
+    """It was chosen for looking good, so it needs more evidence than a main effect."""
+
+    def purified(self, table: Array) -> Iterable[tuple[int, Array, Array]]:
+        """The parts are averages under the other sides' marginals. Under the joint weights, a
+        monotone model could get a main effect that is not monotone."""
+        for axis, side in enumerate(self.sides):
+            others = [each for each in range(self.order) if each != axis]
+            mass = reduce(np.multiply.outer, [self.axes[each].mass for each in others])
+            part = np.tensordot(mass, table, axes=(range(len(others)), others))
+            part -= side.axis.mass @ part
+            yield side.feature, side.to_column() @ part, np.expand_dims(part, others)
+
+    def picture(self, effect: Effect) -> tuple[tuple[Side, ...], Effect]:
+        """The first two sides, where any others are at their commonest."""
+        at: Any = (slice(None), slice(None), *(axis.mass.argmax() for axis in self.axes[2:]))
+        mass = effect.mass[at] / effect.mass[at].sum()
+        return self.sides[:2], Effect(effect.values[at], effect.errors[at], mass, effect.deviation)
+
+
+class Interactions(Terms):
+    """Room for `capacity` terms of one kind, whose columns are chosen during training."""
+
+    networks: PairSubnetworks
+
+    def __init__(
+        self,
+        term_class: type[Interaction],
+        schema: Schema,
+        capacity: int,
+        forced: Collection[tuple[int, ...]] = (),
+        **network: Any,
+    ) -> None:
+        vacant = [(0,) * term_class.order] * capacity
+        networks = PairSubnetworks(schema.axes, vacant, name="networks", **network)
+        super().__init__(term_class.kind, networks, len(schema.columns))
+        self.term_class, self.forced = term_class, frozenset(forced)
+        self.sides = tuple(Side.coarse(column, f) for f, column in enumerate(schema.columns))
+        self.set_kept(np.arange(capacity), False)
+
+    def terms(self, slots: Sequence[int]) -> list[Term]:
+        columns = self.networks.pairs.numpy().tolist()
+        return [self.term(slot, tuple(columns[slot])) for slot in slots]
+
+    def term(self, slot: int, features: tuple[int, ...]) -> Term:
+        sides = tuple(self.sides[feature] for feature in features)
+        return self.term_class(slot, features, sides, is_forced=features in self.forced)
+
+    def room(self) -> Array:
+        """The vacant slots."""
+        return np.flatnonzero(self.combination.mask.numpy() == 0)
+
+    def add(self, columns: Sequence[tuple[int, ...]]) -> None:
+        """Start fitting more terms. Each begins with next to no effect."""
+        slots = self.room()[: len(columns)]
+        self.networks.set_pairs(slots, np.array(columns, int).reshape(-1, self.networks.order))
+        grids.put(self.combination.kernel, slots, 0.01)
+        self.set_kept(slots, True)
+
+
+class Pair(Interaction):
+    """A surface over two columns."""
+
+    kind = "pair"
+    order = 2
+
+
+class Pairs(Interactions):
+    """GAMI-Net's pairs, with the rules for choosing them. A pair has its lower column first."""
+
+    def __init__(
+        self,
+        schema: Schema,
+        capacity: int,
+        heredity: str = "none",
+        forbidden: Collection[tuple[int, ...]] = (),
+        clarity: float = 0.0,
+        **options: Any,
+    ) -> None:
+        super().__init__(Pair, schema, capacity, **options)
+        self.heredity, self.forbidden, self.clarity = heredity, frozenset(forbidden), clarity
+
+    def penalties(
+        self, lookups: Mapping[str, Lookup], values: Mapping[str, Tensor], trains: Collection[str]
+    ) -> dict[str, Tensor]:
+        """The marginal clarity penalty: Σ |mean(h_j f_jk)| over each pair and its two parents."""
+        if not self.clarity or Main.kind not in lookups:
+            return {}
+        mains, pairs = lookups[Main.kind], lookups[self.kind]
+        totals = ops.einsum("nmo,npo->mpo", values[Main.kind], values[self.kind])
+        rows = ops.cast(ops.shape(values[self.kind])[0], self.dtype)
+        products = grids.across_replicas(totals / rows)
+        is_parent = [[[m.slot in p.features] for p in pairs.terms] for m in mains.terms]
+        return {
+            "clarity": self.clarity * ops.sum(ops.abs(products) * np.array(is_parent, self.dtype))
+        }

@@ -1,0 +1,79 @@
+"""The axes of a term's table, and how a row finds its place on each."""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from scipy import sparse
+
+from kxnn.data.column import POOLED, Column
+from kxnn.layers import _grids as grids
+from kxnn.maths.axes import UNSEEN, Axis, at_positions, interpolation, padded
+from kxnn.utils.types import Array, Tensor
+
+
+@dataclass(frozen=True, eq=False)
+class Side:
+    """One axis of a term's table: a column, on its own slots or on fewer."""
+
+    column: Column
+    feature: int
+    """The column's number."""
+    axis: Axis
+    places: Array | None = None
+    """Where the axis is not the column's own: the position on it of each of the column's slots."""
+
+    @classmethod
+    def whole(cls, column: Column, feature: int) -> "Side":
+        return cls(column, feature, column.axis)
+
+    @classmethod
+    def coarse(cls, column: Column, feature: int) -> "Side":
+        """With fewer knots or levels, for a table with several sides."""
+        return cls(column, feature, column.axis.coarsened, column.axis.coarse)
+
+    @classmethod
+    def flat(cls, column: Column, feature: int) -> "Side":
+        """With one slot for all numbers, beside those of the codes and the blank."""
+        places = np.maximum(np.arange(column.axis.size) + 1.0 - column.axis.knots, 0)
+        return cls(column, feature, column.axis.flattened(), places)
+
+    def locate(self, positions: Array) -> Array:
+        """Rows' positions on the axis, from the encoder's."""
+        own = positions[:, self.feature]
+        return own if self.places is None else at_positions(self.places, own, UNSEEN)
+
+    @staticmethod
+    def locator(
+        sides: Sequence[Any], where: Mapping[int, int] | range
+    ) -> Callable[[Tensor], Tensor]:
+        """`locate` for many sides, on a tensor that holds each column at its place in `where`."""
+        if all(side.places is None for side in sides):
+            return lambda positions: grids.take(positions, [where[s.feature] for s in sides], 1)
+        distinct = {side: place for place, side in enumerate(dict.fromkeys(sides))}
+        columns, back = [where[s.feature] for s in distinct], [distinct[s] for s in sides]
+        maps = padded([side.slot_places() for side in distinct]).astype("float32")
+        return lambda p: grids.take(grids.relocate(grids.take(p, columns, 1), maps), back, 1)
+
+    def slot_places(self) -> Array:
+        return np.arange(self.axis.size, dtype=float) if self.places is None else self.places
+
+    def to_column(self) -> sparse.csr_array:
+        """The matrix that puts a table on this axis onto the column's own slots."""
+        return interpolation([self.slot_places()], [self.axis.size])
+
+    def values(self) -> pd.Series:
+        """What each slot stands for, in raw units."""
+        values, places = self.column.slot_values(), self.slot_places()
+        exact = np.flatnonzero(places == np.floor(places))
+        _, first, sharing = np.unique(places[exact], return_index=True, return_counts=True)
+        values = values.iloc[exact[first]].reset_index(drop=True)
+        return (
+            values.mask(sharing > 1, f"{POOLED} common") if self.column.kind == "levels" else values
+        )
+
+    def cells(self, frame: pd.DataFrame, positions: Callable[[], Array]) -> pd.Series:
+        """Each row's value along the axis, in raw units."""
+        return frame[self.column.name]

@@ -1,0 +1,1 @@
+"""Tools that judge a model, or another model by it."""
