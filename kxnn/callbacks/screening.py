@@ -49,10 +49,8 @@ class InteractionScreening(PhaseCallback):
         pairs = run.network.groups.get(Pair.kind)
         if pairs is None or Pair.kind not in run.phase.trains:
             return
-        present, tried = (
-            {term.features for term in pairs.kept()},
-            run.notes.setdefault("tried", set()),
-        )
+        present = {term.features for term in pairs.kept()}
+        tried = run.notes.setdefault("tried", set())
         forced = sorted(pairs.forced - present)
         tried |= present | pairs.forced
         top = (10 if run.phase.newton else 20) if self.top is None else self.top

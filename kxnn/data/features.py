@@ -40,10 +40,8 @@ def feature_frame(data: Labelled, by_order: bool) -> pd.DataFrame:
 
 def copies_of(y: pd.Series, frame: pd.DataFrame) -> set[str]:
     """The columns that hold these values, whatever their dtypes."""
-    start, first = (
-        _spelt(y.head(FIRST_ROWS).to_numpy(object)),
-        frame.head(FIRST_ROWS).to_numpy(object),
-    )
+    start = _spelt(y.head(FIRST_ROWS).to_numpy(object))
+    first = frame.head(FIRST_ROWS).to_numpy(object)
     alike = (
         i
         for i, cells in enumerate(first.T)

@@ -49,11 +49,9 @@ class Service:
     """The signatures. They take every column that the fit had, whatever was pruned."""
 
     def __init__(self, fitted: Fitted) -> None:
-        self.scorer, self.columns, self.terms = (
-            fitted.scorer,
-            fitted.schema.columns,
-            list(fitted.named),
-        )
+        self.scorer = fitted.scorer
+        self.columns = fitted.schema.columns
+        self.terms = list(fitted.named)
         self.dtypes = {
             each.name: "string" if each.served_as_text else "float64" for each in self.columns
         }
@@ -112,18 +110,14 @@ class Service:
 
     def from_text(self, *inputs: Tensor) -> dict[str, Tensor]:
         """Every input is a string, and "" is a blank: strict JSON has no NaN."""
-        cells, numeric = (
-            zip(self.dtypes, inputs, strict=True),
-            {*self.numeric, *self.shifts.values()},
-        )
+        cells = zip(self.dtypes, inputs, strict=True)
+        numeric = {*self.numeric, *self.shifts.values()}
         return self.explain(*(_number(text) if n in numeric else text for n, text in cells))
 
     def from_examples(self, examples: Tensor) -> dict[str, Tensor]:
         """A feature that an example lacks is a blank."""
-        text, number = (
-            tf.io.FixedLenFeature([], "string", ""),
-            tf.io.FixedLenFeature([], "float32", np.nan),
-        )
+        text = tf.io.FixedLenFeature([], "string", "")
+        number = tf.io.FixedLenFeature([], "float32", np.nan)
         features = {
             self.aliases[n]: text if dtype == "string" else number
             for n, dtype in self.dtypes.items()

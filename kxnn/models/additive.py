@@ -269,10 +269,8 @@ class AdditiveModel(keras.Model, ABC):
         and `x` may be a stream, as in `fit`.
         The other arguments are Keras's. Batches change no prediction.
         """
-        score, shifts = (
-            partial(self.fitted().scorer.score, "mean"),
-            {"exposure": exposure, "offset": offset},
-        )
+        score = partial(self.fitted().scorer.score, "mean")
+        shifts = {"exposure": exposure, "offset": offset}
         hearers, size = self._hearers(callbacks), Steps(batch_size, steps, bool(callbacks))
         if hearers is not None:
             score = partial(_heard, hearers, count(), score)
@@ -334,10 +332,8 @@ class AdditiveModel(keras.Model, ABC):
         offset: Any = None,
     ) -> float | list[float] | dict[str, float]:
         """The mean loss without penalties, then any compiled metrics, in the target's units."""
-        size, shifts = (
-            Steps(batch_size, steps, bool(callbacks)),
-            {"exposure": exposure, "offset": offset},
-        )
+        size = Steps(batch_size, steps, bool(callbacks))
+        shifts = {"exposure": exposure, "offset": offset}
         outcomes = self.fitted().scorer.outcomes(x, y, sample_weight, size, **shifts)
         with one_warning():
             scores = Objective(self).scores_over(outcomes, self._hearers(callbacks))
@@ -481,10 +477,8 @@ class AdditiveModel(keras.Model, ABC):
         else:
             frame = schema.frame(inputs)
             self.fitted().scorer.score("eta", frame, {})  # For its warnings.
-            positions, shifts = (
-                self.encoder.positions(frame),
-                self.target.read_shifts(frame, **columns),
-            )
+            positions = self.encoder.positions(frame)
+            shifts = self.target.read_shifts(frame, **columns)
         offset = total_offset({role: keras.ops.cast(v, "float64") for role, v in shifts.items()})
         standard = keras.ops.cast(self.network(positions), "float64")
         return self.target.family.mean(self.target.in_target_units(standard) + offset)

@@ -110,10 +110,8 @@ def learn(model: Any, given: Given, data: Labelled) -> Reading:
     else:
         y = target.class_numbers(rows.y) if target.classes else rows.y[:, 0]
         options = model.categorical, model.special_values, model.detail
-        most_knots, weights = (
-            dict.fromkeys(model.curvature, CURVATURE_KNOTS),
-            rows.weights.mean(axis=1),
-        )
+        most_knots = dict.fromkeys(model.curvature, CURVATURE_KNOTS)
+        weights = rows.weights.mean(axis=1)
         schema = Schema.learn(features, weights, *options, most_knots, measurements(features, y))
         if model.workers.is_cluster:
             schema = Schema.from_config(model.workers.share(schema.get_config()))

@@ -122,10 +122,8 @@ class Painter:
     def draw(self, name: str, ax: Axes) -> Figure:
         term = self.fitted.named[name]
         sides, effect = term.picture(self.fitted.effects[term])
-        values, reach = (
-            effect.values[..., self.output],
-            tables.Z_95 * effect.errors[..., self.output],
-        )
+        values = effect.values[..., self.output]
+        reach = tables.Z_95 * effect.errors[..., self.output]
         column, slots, title = sides[0].column, sides[0].values(), label(name, 26)
         if len(sides) == 2:
             x, y = self._surface(ax, sides, values, effect.mass, self._truth(term))

@@ -14,10 +14,8 @@ from kxnn.plots.style import BLUE, FONT, GREY, ORANGE, prepared, titled
 def history(model: Any, ax: Axes | None = None) -> Figure:
     """The training and validation loss by epoch, with the phases marked."""
     model.check_fitted()
-    ax, epochs = (
-        prepared(ax),
-        pd.DataFrame(model.record.epochs, columns=["phase", "loss", "val_loss"]),
-    )
+    ax = prepared(ax)
+    epochs = pd.DataFrame(model.record.epochs, columns=["phase", "loss", "val_loss"])
     epochs.index += 1
     marker = "o" * (len(epochs) < 30)
     ax.plot(epochs.loss, color=BLUE, marker=marker, markersize=3, label="training")

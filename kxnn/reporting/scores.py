@@ -38,10 +38,8 @@ class Outcome:
 def outcomes(target: Target, rows: Rows, eta: Array) -> list[Outcome]:
     """Score each output at η, which is in standard units."""
     family, weights = target.family, np.broadcast_to(rows.weights, eta.shape)
-    observed, means = (
-        target.in_target_units(rows.y),
-        np.asarray(family.mean(target.in_target_units(eta))),
-    )
+    observed = target.in_target_units(rows.y)
+    means = np.asarray(family.mean(target.in_target_units(eta)))
     losses = np.broadcast_to(rows.average(np.asarray(family.loss(rows.y, eta))), target.outputs)
     try:
         null = rows.average(

@@ -58,10 +58,8 @@ class Fitted:
         variances = {
             t: np.sum((e.deviation / self.target.scale) ** 2) for t, e in self.effects.items()
         }
-        total, ranked = (
-            sum(variances.values()) or 1.0,
-            sorted(sorted(variances), key=lambda t: -variances[t]),
-        )
+        total = sum(variances.values()) or 1.0
+        ranked = sorted(sorted(variances), key=lambda t: -variances[t])
         return {term: float(variances[term] / total) for term in ranked}
 
     @cached_property

@@ -84,10 +84,8 @@ class Terms(FullPrecision, ABC):
         """These terms' tables, with what is recorded beside them."""
         weights = self.errors, self.networks.mass, self.combination.kernel, self.spread
         errors, mass, scales, spread = (each.numpy().astype(float) for each in weights)
-        deviations, cells = (
-            np.abs(scales * spread),
-            {t: (t.slot, *map(slice, t.shape)) for t in tables},
-        )
+        deviations = np.abs(scales * spread)
+        cells = {t: (t.slot, *map(slice, t.shape)) for t in tables}
         return {
             t: Effect(v, errors[cells[t]], mass[cells[t]], deviations[t.slot])
             for t, v in tables.items()
@@ -106,10 +104,8 @@ class Terms(FullPrecision, ABC):
 
     def hold(self, effects: Mapping[Term, Effect]) -> Array:
         """`write`, with all that a fit found."""
-        slots, (values, errors, mass, deviations) = (
-            slots_of(effects),
-            zip(*effects.values(), strict=True),
-        )
+        slots = slots_of(effects)
+        (values, errors, mass, deviations) = zip(*effects.values(), strict=True)
         grids.put(self.networks.mass, slots, stacked(mass, self.networks.mass.shape[1:]))
         grids.put(self.errors, slots, stacked(errors, self.errors.shape[1:]))
         means = self.write(dict(zip(effects, values, strict=True)))

@@ -200,10 +200,8 @@ class AdditiveNetwork(FullPrecision):
 
     def watch(self) -> Callable[[], bool]:
         """A function that says whether the weights are still as they are now."""
-        copies, read = (
-            tf.distribute.get_strategy().experimental_local_results,
-            tf.raw_ops.ReadVariableOp,
-        )
+        copies = tf.distribute.get_strategy().experimental_local_results
+        read = tf.raw_ops.ReadVariableOp
         variables = [copies(w.value)[0] for w in self.weights if w.name not in ("spread", "errors")]
         snapshots = [(each, each.numpy().tobytes()) for each in variables]
         # This is half of one row's time. Unlike `numpy()` and `==`, these calls copy nothing.
@@ -232,7 +230,5 @@ class AdditiveNetwork(FullPrecision):
                 matters = np.abs(on_table).max() > NEGLIGIBLE * np.abs(tables[term]).max()
                 is_free = not self._is_barred(parent.kind, parent.features)
                 if parent in tables or (revive and matters and is_free):
-                    tables[term], tables[parent] = (
-                        tables[term] - on_table,
-                        tables.get(parent, 0) + on_column,
-                    )
+                    tables[term] = tables[term] - on_table
+                    tables[parent] = tables.get(parent, 0) + on_column

@@ -53,10 +53,8 @@ class Ridges(Terms):
     def terms(self, slots: Sequence[int]) -> list[Term]:
         networks, directions = self.networks, self.directions()
         knots, mass = (each.numpy().astype(float) for each in (networks.grid, networks.mass))
-        counts, promises = (
-            networks.counts.numpy(),
-            (bool(networks.monotone), self.projection.orthogonal),
-        )
+        counts = networks.counts.numpy()
+        promises = (bool(networks.monotone), self.projection.orthogonal)
         found: list[Term] = []
         for slot in slots:
             used, own = np.flatnonzero(directions[:, slot]), (slot, slice(counts[slot]))

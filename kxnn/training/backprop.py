@@ -101,10 +101,8 @@ class Backprop(Solver):
             (self.waited + 1) * (monitored >= self.best),
         )
         if self.model.owns_optimizer and self.waited == self.phase.plateau:
-            self.model.optimizer.learning_rate, self.waited = (
-                self.model.optimizer.learning_rate / 2,
-                0,
-            )
+            self.model.optimizer.learning_rate = self.model.optimizer.learning_rate / 2
+            self.waited = 0
 
     def eta(self) -> Array:
         return self.job.eta(self.rows)

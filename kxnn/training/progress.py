@@ -19,10 +19,8 @@ class Progress(PhaseCallback):
         self.started = self.printed = time.perf_counter()
 
     def on_phase_begin(self, run: Run) -> None:
-        self.phase, self.is_newton = (
-            run.phase.name + (f" {run.round + 1}" if run.round else ""),
-            run.phase.newton,
-        )
+        self.phase = run.phase.name + (f" {run.round + 1}" if run.round else "")
+        self.is_newton = run.phase.newton
         self.epoch: int | None = None
 
     def on_epoch_end(self, epoch: int, logs: Any = None) -> None:

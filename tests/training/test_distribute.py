@@ -16,7 +16,10 @@ from numpy.testing import assert_allclose
 from runtimes import worker
 from tensorflow.core.protobuf import saved_model_pb2
 
-JOBS = ["gaminet-random", "nam-random", "exnn-random", 
+JOBS = [
+    "gaminet-random",
+    "nam-random",
+    "exnn-random",
     "gaminet-newton-stream",
     "exnn-newton-compiled",
 ]
