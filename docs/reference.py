@@ -18,17 +18,20 @@ MODULES = [
     kxnn.sklearn,
 ]
 METHODS = {
-    "AdditiveModel": "compile fit predict eta predict_distribution evaluate explain terms effect "
-    "reason_codes rating_tables verify summary save export",
+    "AdditiveModel": "compile fit predict classes eta predict_distribution evaluate explain "
+    "terms effect reason_codes rating_tables verify summary save export",
     "XNN": "directions",
     "ExNN": "directions",
     "FeatureEncoder": "from_table read",
     "PairSubnetworks": "set_pairs",
+    "Run": "rows residuals evidence losses losses_without penalties",
     "PhaseCallback": "on_phase_begin on_phase_end",
 }
 
 
 def signature(name: str, thing: object) -> str:
+    if isinstance(thing, property) or thing is kxnn.callbacks.Run:
+        return name
     is_plain = not inspect.isabstract(thing) or thing is kxnn.AdditiveModel
     if inspect.isclass(thing) and (issubclass(thing, Exception) or not is_plain):
         return name
@@ -47,7 +50,7 @@ def prose(thing: object) -> str:
         text += f"\n\n{inspect.getdoc(owner)}"
     text = re.sub(r"^ {4}(\w+): ", r"- `\1`: ", text, flags=re.MULTILINE)
     text = re.sub(r"^ {8}(?=[^ +])", "  ", text, flags=re.MULTILINE)
-    return text.replace("Args:\n", "").strip()
+    return text.replace("Args:\n", "").replace("Attributes:\n", "").strip()
 
 
 def entries() -> Iterator[str]:

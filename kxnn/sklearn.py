@@ -1,6 +1,7 @@
 """The zoo as scikit-learn estimators. They take raw DataFrames, with text and blanks."""
 
 from collections.abc import Mapping, Sequence
+from copy import copy
 from typing import Any, Self
 
 import numpy as np
@@ -69,8 +70,11 @@ class _Estimator(BaseEstimator):
             seed=seed if isinstance(seed, int) else check_random_state(seed).randint(2**31),
             **{name: getattr(self, name) for name in shared} | dict(self.options or {}),
         )
-        model.fit(self._table(x, reset=True), y, self.batch_size, self.epochs, verbose=0, **per_row)
+        # A fit that is refused must leave this estimator's columns as they were.
+        table = copy(self)._table(x, reset=True)
+        model.fit(table, y, self.batch_size, self.epochs, verbose=0, **per_row)
         self.model_ = model
+        self._table(x, reset=True)
         return self
 
     def _means(self, x: Any, **shifts: Any) -> Array:

@@ -54,3 +54,10 @@ def test_exposure_reaches_scoring_by_metadata_routing(houses, prices):
         assert search.fit(houses, claims, exposure=years).best_score_ > 0.8
     with pytest.raises(ValueError, match="enable_metadata_routing"):
         search.fit(houses, claims, exposure=years)
+
+
+def test_a_refused_fit_leaves_the_estimator_whole(houses, prices):
+    estimator = Regressor("gamnet").fit(houses, prices)
+    with pytest.raises(ValueError, match="900 rows"):
+        estimator.fit(houses.assign(new=1.0), prices[:5])
+    assert estimator.score(houses, prices) > 0.8

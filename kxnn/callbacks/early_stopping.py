@@ -59,6 +59,10 @@ class EarlyStopping(PhaseCallback):
         if watch is None:
             return
         loss = logs.get("val_loss")
+        if self.run is None and (loss is not None) != watch.is_validated:
+            if loss is None:
+                return  # An epoch that `validation_freq` skips.
+            watch.best, watch.is_validated = np.inf, True
         if loss is None:  # The log's training loss is a mean over the epoch, not that at its end.
             loss = logs["loss"] if self.run is None else self.run.losses().mean()
         watch.waited += 1
@@ -73,7 +77,7 @@ class EarlyStopping(PhaseCallback):
         watch = run.notes.pop("watch", None)
         if watch is None or not self.restore_best_weights:
             return
-        if not unwrapped(self.model.optimizer).use_ema:
+        if watch.waited and not unwrapped(self.model.optimizer).use_ema:
             self.model.set_weights(watch.weights)
         losses, weights = run.notes.pop("start")
         gains = losses - run.losses()
@@ -95,3 +99,4 @@ class _Watch:
     best: float = np.inf
     weights: Any = None
     waited: int = 0
+    is_validated: bool = False

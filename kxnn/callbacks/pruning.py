@@ -7,6 +7,7 @@ import numpy as np
 from kxnn.newton.selection import evidence_needed, is_all_noise, strictness
 from kxnn.terms.term import Term
 from kxnn.training.phases import PhaseCallback, Run
+from kxnn.utils.alerts import NotLearntWarning, warn
 
 PAPER_TOLERANCE = 0.01
 
@@ -41,10 +42,13 @@ class Pruning(PhaseCallback):
         self.require_phases()
         if self.min_evidence is not None and self.model.init != "newton":
             raise ValueError("Only Newton steps give evidence. With init='random', set tolerance.")
+        if self.min_evidence is not None and self.model.network.is_finished:
+            warn(NotLearntWarning, "A second fit has no evidence to prune by. Fit a new model.")
 
     def on_phase_end(self, run: Run) -> None:
-        if run.is_undone and run.phase.reasons:
-            return  # These weights have been judged already.
+        is_judged = run.is_undone and run.phase.is_solved
+        if is_judged or (self.min_evidence is not None and not run.phase.newton):
+            return
         # Newton steps refit every kind of term, so every kind is judged again, the newest first.
         for kind, group in reversed(run.network.groups.items()):
             if run.phase.newton or kind in run.phase.trains:

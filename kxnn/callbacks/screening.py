@@ -15,9 +15,9 @@ MOST_ROWS = 100_000
 
 
 def read_heredity(heredity: str | bool) -> str:
-    name = HEREDITIES[0 if heredity else -1] if isinstance(heredity, bool) else heredity
+    name = HEREDITIES[0 if heredity else -1] if isinstance(heredity, bool | np.bool_) else heredity
     check_choice("heredity", name, HEREDITIES)
-    return name
+    return str(name)
 
 
 class InteractionScreening(PhaseCallback):

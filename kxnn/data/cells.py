@@ -47,8 +47,11 @@ def kind_of(cells: pd.Series, what: str) -> Kind:
 
     if mostly(dates.ISO_DATE) or mostly(dates.WRITTEN_DATE):
         return "date"
-    if inferred == "string" and texts.str.fullmatch(r"\d+").all():
+    if inferred == "string" and texts.str.fullmatch(r"\d+|\+\d{7,}").all():
         return "levels"  # Text that holds whole numbers alone is a code, such as a postcode.
+    units = texts.str.extract(rf"^{NUMBER} ?(?P<unit>[A-Za-z/²³°]{{1,8}})$").unit
+    if len(texts) > 3 * FEW_LEVELS and units.notna().all() and units.nunique() == 1:
+        return "number"  # Such as "86 kg".
     numeric = texts.str.fullmatch(NUMBER)
     has_codes = texts.str.match(r"0\d").any()
     if numeric.sum() > FEW_LEVELS >= (~numeric).sum() and not has_codes:

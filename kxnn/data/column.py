@@ -226,6 +226,7 @@ def _learn_levels(name: str, cells: pd.Series, weights: Array) -> Column:
     totals = np.bincount(codes[filled], weights[filled], minlength=len(texts))
     order = _level_order(cells, texts)
     is_ordered = bool(getattr(cells.dtype, "ordered", False)) and len(texts) <= MAX_LEVELS
+    is_ordered &= len(texts) <= MANY_LEVELS or counts.mean() > 1.5  # An ID can have an order too.
     commonest = order[np.argsort(-totals[order], kind="stable")]
     if len(texts) > MANY_LEVELS and not is_ordered:
         commonest = commonest[counts[commonest] >= RARE][:MAX_LEVELS]

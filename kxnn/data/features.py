@@ -55,12 +55,12 @@ def measurements(frame: pd.DataFrame, y: Array) -> list[str]:
 
     Such text is otherwise a code, such as a postcode, whose levels each have their own effect.
     """
-    texts = frame.select_dtypes(["object", "string"])
+    texts = frame.loc[:, [each.kind in "OU" and each != "category" for each in frame.dtypes]]
     return [name for name, cells in texts.items() if _is_measurement(cells, y)]
 
 
 def _is_measurement(cells: pd.Series, y: Array) -> bool:
-    if not all(str(each).strip().isdigit() for each in cells.head(FIRST_ROWS).dropna()):
+    if not all((str(each).strip() or "0").isdigit() for each in cells.head(FIRST_ROWS).dropna()):
         return False
     codes, texts = read.distinct_texts(cells, f"column {cells.name!r}")
     if len(texts) <= MANY_LEVELS or not all(t.isdigit() and read.is_plain_number(t) for t in texts):

@@ -91,12 +91,12 @@ def require_columns(names: Collection[str], frame: pd.DataFrame) -> None:
     """Refuse a frame that does not have each of a model's columns once."""
     present = set(frame.columns.tolist())
     if missing := [name for name in names if name not in present]:
-        others = [name for name in frame.columns if name not in names]
+        hint = suggestion(missing[0], (name for name in frame.columns if name not in names))
         raise ValueError(
             "The model needs every column of its fit, but the table lacks the column "
             + ", ".join(map(repr, missing[:10]))
             + (f" and {len(missing) - 10} more. " if len(missing) > 10 else ". ")
-            + (suggestion(missing[0], others) if others else "")
+            + hint * hint.endswith("?")
         )
     check_unique(frame, names)
 

@@ -28,6 +28,24 @@ def advise(fitted: Fitted, rows: Rows, outliers: bool) -> None:
             alerts.warn(kind, message)
 
 
+def warn_of_unused_columns(fitted: Fitted, rows: Rows) -> None:
+    """After a second fit: columns that the first one pruned, and that now explain what is left."""
+    some, used = rows.take(slice(None, None, 1 + len(rows) // MOST_ROWS)), fitted.scorer.used
+    eta = fitted.scorer.at_positions(some.positions[:, fitted.scorer.columns])[0]
+    eta = (np.asarray(eta) - fitted.target.center) / fitted.target.scale + some.offset
+    left = ranks((fitted.target.family.derivatives(some.y, eta)[0] * (some.weights > 0))[:, -1])
+    unused = (each for each in enumerate(fitted.schema.names) if each[0] not in used)
+    shares = {name: share_by_bins(some.positions[:, feature], left) for feature, name in unused}
+    if names := [
+        name for name, (share, chance) in shares.items() if share > 0.05 and chance < 1e-8
+    ]:
+        alerts.warn(
+            alerts.NotLearntWarning,
+            f"The columns {names[:20]} predict this target, but the first fit pruned them, and a "
+            "second one adds no term. Fit a new model, as with keras.models.clone_model(model).",
+        )
+
+
 def warn_of_outliers(target: Target, rows: Rows, labels: pd.Index) -> bool:
     """Name the rows, at most one in fifty, that a wide gap parts from all others."""
     found = False

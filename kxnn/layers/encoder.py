@@ -76,6 +76,9 @@ class FeatureEncoder(keras.Layer):
         """What `read` does for a table, on tensors, for the columns with these numbers."""
         chosen = [self.schema.columns[number] for number in columns]
         vectors = {each: _as_vector(inputs[each.name]) for each in chosen}
+        for column in (c for c in chosen if c.kind != "levels" and not c.is_constant):
+            if vectors[column].dtype == tf.string:
+                raise TypeError(f"A tensor for {column.name!r} holds numbers; for dates, seconds.")
         levels = {c: v for c, v in vectors.items() if c.kind == "levels" and not c.is_constant}
         vectors |= level_slots(levels)
         vectors |= {c: tf.zeros(tf.shape(vectors[c]), "float64") for c in chosen if c.is_constant}

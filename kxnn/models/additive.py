@@ -226,7 +226,7 @@ class AdditiveModel(keras.Model, ABC):
                 `tf.data.Dataset` or an iterator, whose items may be `(x, y)` or `(x, y, weights)`.
             epochs: Caps the total over the phases, each of which still runs.
             validation_split: The share of rows to hold out, shuffled, seeded and stratified. By
-                default a tenth judges backpropagation, and the Newton start learns from it too.
+                default it is a tenth, from which Newton steps learn too.
             validation_data: `(x, y)` or `(x, y, sample_weight)`, or a stream.
             class_weight: A weight by label, or "balanced".
             exposure: Multiplies the mean, under a log link.
@@ -583,7 +583,10 @@ class AdditiveModel(keras.Model, ABC):
 
 def _codes(codes: Any) -> tuple[float, ...]:
     try:
-        return tuple(float(str(each)) for each in np.atleast_1d(codes))
+        return tuple(
+            float(str(each))
+            for each in np.atleast_1d(list(codes) if isinstance(codes, set) else codes)
+        )
     except ValueError as error:
         raise ValueError(
             f"special_values takes numbers, as {{'score': [-7, -8]}}: got {codes!r}. Replace a "

@@ -72,8 +72,8 @@ class EBM(AdditiveModel):
             raise ValueError(f"An EBM is boosted, so {idle[0]} has no meaning. Use options=.")
         x = as_frame(x) if is_stream(x) else x  # This refuses it.
         given = Given(x, y, sample_weight, class_weight, exposure, offset)
-        reading = learn(self, given, data := next(given.batches(self)))
-        target, schema, rows = reading.target, reading.schema, reading.encode(data)
+        reading, rows = learn(self, given, data := next(given.batches(self)))
+        target, schema = reading.target, reading.encoder.schema
         booster = ebm_tables.boost(
             data.frame, schema, target, rows, {"random_state": self.seed} | self.options
         )

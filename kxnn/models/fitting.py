@@ -12,7 +12,7 @@ from kxnn.data.batches import is_known_to_end
 from kxnn.data.frames import is_stream
 from kxnn.data.shards import Shards
 from kxnn.data.target import Target
-from kxnn.explain.advice import advise
+from kxnn.explain.advice import advise, warn_of_unused_columns
 from kxnn.models.reading import Given, Validation, read_rows
 from kxnn.newton.intercept import best_constant
 from kxnn.training.finish import finish
@@ -45,7 +45,7 @@ def fit(
         reading, data = read_rows(model, given, judged, shards, rng)
         if is_first:
             intercept = best_constant(reading.target.family, data.rows)
-            model.build_for(reading.schema, reading.target)
+            model.build_for(reading.encoder.schema, reading.target)
             model.network.intercept.assign(intercept)
             model.record = Record()
         if not model.compiled:
@@ -56,6 +56,8 @@ def fit(
         _train(job, Loop(job, phases, callbacks), reading.target)
     if is_first:
         advise(model.fitted(), data.rows, reading.has_outliers)
+    else:
+        warn_of_unused_columns(model.fitted(), data.rows)
     return model.history
 
 
@@ -77,7 +79,10 @@ def _phases(job: Job, callbacks: Sequence[keras.callbacks.Callback]) -> list[Pha
     """After Newton steps, the last phase runs only for a reason, and rarely has much to gain."""
     *earlier, last = job.model.make_phases()
     if job.network.is_finished:
-        return [*earlier, replace(last, reasons=["a second fit"])]
+        return [
+            *(replace(p, callbacks=()) for p in earlier),
+            replace(last, reasons=["a second fit"]),
+        ]
     if not earlier or not earlier[-1].newton:
         return [*earlier, last]
     reasons = backpropagation_arguments(job.model)
@@ -121,4 +126,6 @@ def _train(job: Job, loop: Loop, target: Target) -> None:
         model.set_weights(loop.last_whole)
         if not loop.logs:
             model.target, model.record = old_target, old_record
+        else:
+            network.forget_bands()
         raise

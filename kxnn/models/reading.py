@@ -57,15 +57,15 @@ class Reading:
     """How a model reads its table."""
 
     target: Target
-    schema: Schema
     class_weight: Mapping[Any, float] | None
     unit: float
     """The weight that counts as 1."""
     has_outliers: bool
+    encoder: FeatureEncoder
 
-    def encode(self, data: Labelled, is_training: bool = True) -> Rows:
-        rows = data.labels(self.target, *((self.class_weight, self.unit) if is_training else ()))
-        return replace(rows, positions=FeatureEncoder(self.schema).positions(data.frame))
+    def encode(self, data: Labelled, labels: Rows | None = None) -> Rows:
+        labels = labels or data.labels(self.target, self.class_weight, self.unit)
+        return replace(labels, positions=self.encoder.positions(data.frame))
 
 
 def read_rows(
@@ -76,15 +76,15 @@ def read_rows(
     with closing(Stream()) as stream:
         draw = given.rows_in_memory, split, _rare_rows(model), rng
         data = stream.draw(batches, *draw) if is_stream(given.x) else next(batches)
-        reading = learn(model, given, data)
-        rows = reading.encode(data)
+        reading, rows = learn(model, given, data)
         del data, batches
         shards.deal(map(reading.encode, stream.others()), stream.left, len(rows), rng)
 
     held = hold_out(rows.y, split, rng) if stream.held is None else stream.held
     validation = rows.take(held) if held.any() else None
     if judged.data is not None:
-        validation = reading.encode(_validation(model, given, judged, reading.schema, rng), False)
+        own = _validation(model, given, judged, reading.encoder.schema, rng)
+        validation = reading.encode(own, own.labels(reading.target))
     elif validation is not None and judged.steps:
         validation = validation.take(judged.steps.slices(len(validation))[0])
     model.workers.check_same(
@@ -94,7 +94,7 @@ def read_rows(
     return reading, Data(rows, shards, held, validation, is_spare)
 
 
-def learn(model: Any, given: Given, data: Labelled) -> Reading:
+def learn(model: Any, given: Given, data: Labelled) -> tuple[Reading, Rows]:
     """A first fit learns the target and the schema. A second checks that they still apply."""
     if is_second := model.is_fitted:
         check_same_target(model.target, model.encoder.schema, data)
@@ -103,7 +103,7 @@ def learn(model: Any, given: Given, data: Labelled) -> Reading:
     if isinstance(class_weight, str):
         check_choice("class_weight", class_weight, ["balanced"])
         class_weight = target.balanced_weights(target.read(data.y, data.frame), data.weights)
-    rows = data.labels(target, class_weight)
+    rows = data.labels(target, class_weight, unit := data.unit(target, class_weight))
     features = feature_frame(data, by_order=is_unnamed(given.x) and not is_stream(given.x))
     if is_second:
         warn_of_news(schema := model.encoder.schema, features)
@@ -117,7 +117,9 @@ def learn(model: Any, given: Given, data: Labelled) -> Reading:
             schema = Schema.from_config(model.workers.share(schema.get_config()))
             target = Target.from_config(model.workers.share(target.get_config()))
     has_outliers = warn_of_outliers(target, rows, data.frame.index)
-    return Reading(target, schema, class_weight, data.unit(target, class_weight), has_outliers)
+    encoder = model.encoder if is_second else FeatureEncoder(schema)
+    reading = Reading(target, class_weight, unit, has_outliers, encoder)
+    return reading, reading.encode(data, rows)
 
 
 def _learn_target(model: Any, data: Labelled) -> Target:

@@ -25,7 +25,7 @@ def spline_fit(
 def posteriors(fit: PenalisedFit, information: float) -> list[Posterior]:
     """Each output's. Where the fit's rows are a sample, `information` is that of the others."""
     weights = fit.problem().weights
-    weights = weights * max(information / weights.sum(), 1)
+    weights = weights * (1 + information / weights.sum())
     return [Posterior(part, weights[:, output]) for output, part in enumerate(fit.outputs)]
 
 

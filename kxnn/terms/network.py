@@ -43,8 +43,8 @@ class AdditiveNetwork(FullPrecision):
         """In standard units. It is 0 until a fit has finished."""
         self.progress = add_filled(self, "progress", np.array([-1, 0]))
         """The training phase, or -1 before any, and its round. It lets a backup resume."""
-        self.barred: set[tuple[str, tuple[int, ...]]] = set()
-        """The kinds and columns of the terms that were dropped for good."""
+        self.barred: set[Term] = set()
+        """The terms that were dropped for good."""
         self.built = True
 
     @property
@@ -74,15 +74,16 @@ class AdditiveNetwork(FullPrecision):
 
     def add(self, kind: str, columns: Sequence[tuple[int, ...]]) -> None:
         """Start fitting interactions of these columns' numbers, unless they were dropped."""
-        self.groups[kind].add([each for each in columns if not self._is_barred(kind, each)])
+        barred = {term.features for term in self.barred if term.kind == kind}
+        self.groups[kind].add([c for c in columns if c not in barred and not self._lacks_parent(c)])
         if revived := self.needed().difference(self.mains.kept()):
             self.mains.write({term: np.zeros((*term.shape, self.outputs)) for term in revived})
 
     def drop(self, terms: Iterable[Term] = ()) -> None:
         """Drop terms for good: no later phase, and no restored weights, bring them back."""
-        self.barred.update((term.kind, term.features) for term in terms)
+        self.barred.update(terms)
         if self.barred:
-            self.prune(term for term in self.kept() if self._is_barred(term.kind, term.features))
+            self.prune(t for t in self.kept() if t in self.barred or self._lacks_parent(t.features))
 
     def prune(self, terms: Iterable[Term]) -> None:
         """Drop terms, which a later phase may look at again."""
@@ -91,15 +92,14 @@ class AdditiveNetwork(FullPrecision):
             group.set_kept([term.slot for term in terms if term.kind == kind], False)
 
     def revive_mains(self) -> None:
-        slots = self.mains.candidates.tolist()
-        self.mains.set_kept(
-            [slot for slot in slots if not self._is_barred(Main.kind, (slot,))], True
-        )
+        self.mains.set_kept(self.mains.candidates, True)
+        self.drop()
 
-    def _is_barred(self, kind: str, features: tuple[int, ...]) -> bool:
+    def _lacks_parent(self, features: tuple[int, ...]) -> bool:
         """A term goes with a main effect through which its guarantee is kept."""
-        parents = {(Main.kind, (feature,)) for feature in self.bound.intersection(features)}
-        return not self.barred.isdisjoint({(kind, features), *parents})
+        return any(
+            self.mains.all[each] in self.barred for each in self.bound.intersection(features)
+        )
 
     def frozen_kinds(self) -> set[str]:
         layers = {kind: group._flatten_layers() for kind, group in self.groups.items()}
@@ -191,6 +191,11 @@ class AdditiveNetwork(FullPrecision):
         self.intercept.assign((fitted.intercept - fitted.target.center) / scale + means)
         self.dispersion.assign(fitted.dispersion / scale**2)
 
+    def forget_bands(self) -> None:
+        """For weights that have moved since a fit finished."""
+        for weight in (self.dispersion, *(group.errors for group in self.groups.values())):
+            weight.assign(ops.zeros_like(weight))
+
     def _divided(self, by_term: Mapping[Term, Any]) -> list[tuple[Terms, dict[Term, Any]]]:
         own = (
             (g, {t: v for t, v in by_term.items() if t.kind == g.kind})
@@ -228,7 +233,6 @@ class AdditiveNetwork(FullPrecision):
             for feature, on_column, on_table in list(term.purified(tables[term])):
                 parent = self.mains.all[feature]
                 matters = np.abs(on_table).max() > NEGLIGIBLE * np.abs(tables[term]).max()
-                is_free = not self._is_barred(parent.kind, parent.features)
-                if parent in tables or (revive and matters and is_free):
+                if parent in tables or (revive and matters and parent not in self.barred):
                     tables[term] = tables[term] - on_table
                     tables[parent] = tables.get(parent, 0) + on_column

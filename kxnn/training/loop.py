@@ -90,12 +90,20 @@ class Loop:
                 self.network.progress.assign([self.index, run.round])
                 if not self._train_round(listeners):
                     break
+            if phase.newton and self.job.data.shards and not any(each.newton for each in later):
+                self._take_in_shards(is_logged=self.epoch + len(later) < self.epochs)
         finally:
             for callback in listeners:
                 callback.run = None
-        if self.solver is self.newton and not any(each.newton for each in later):
-            self.newton.take_in_shards()
-            self.agree()
+
+    def _take_in_shards(self, is_logged: bool) -> None:
+        """The rest of a long stream is an epoch of its own, so that checkpoints have it."""
+        assert self.newton is not None
+        self.monitors.begin_round(self.epoch, dict)
+        if is_logged:
+            self.callbacks.on_epoch_begin(self.epoch)
+        self.newton.take_in_shards()
+        self._end_epoch() if is_logged else self.agree()
 
     def _start(self) -> str:
         """Whether the terms that a phase trains are "random", "trained" or "solved" so far."""

@@ -69,8 +69,6 @@ class Newton(Solver):
 
     def take_in_shards(self) -> None:
         """Let the rest of a long stream refine the tables of the terms that its sample chose."""
-        if not self.data.shards:
-            return
         seen = self.rows.weights.sum()
         for rows in self.data.shards:
             seen += rows.weights.sum()

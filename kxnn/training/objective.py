@@ -96,14 +96,10 @@ class Objective:
         self.totals += np.array([self.row_losses(rows, eta).mean(), 1]) * rows.weights.sum()
         return {"loss": float(self.totals[0] / self.totals[1])} | self._update_metrics(rows, eta)
 
-    @property
-    def has_metrics(self) -> bool:
-        return getattr(self.model, "_compile_metrics", None) is not None
-
     def reset(self) -> None:
         self.totals = np.zeros(2)
-        if self.has_metrics and not self.metrics:
-            compiled = self.model._compile_metrics
+        compiled = getattr(self.model, "_compile_metrics", None)
+        if compiled is not None and not self.metrics:
             if not compiled.built:
                 shape = (1, 1 if self.target.tasks else self.target.outputs)
                 compiled.build(ops.zeros(shape), ops.zeros(shape))

@@ -54,8 +54,8 @@ class Monitors:
             stopper.best = stopper.best_weights = None
             if stopper.monitor in logs:
                 stopper.on_epoch_end(max(epoch - 1, 0), logs)
+                stopper.model.stop_training = False
             stopper.wait = stopper.stopped_epoch = 0
-            stopper.model.stop_training = False
 
     def take_back_stop(self, epoch: int) -> bool:
         """Whether a stopper has just ended the fit, where it should end only the phase."""

@@ -38,7 +38,9 @@ def drafting(path: Location, outdated: Collection[str] = ()) -> Iterator[Path]:
     A folder is merged into the one that is there, whose `outdated` files are then removed.
     """
     path = os.fspath(path) if is_url(path) else os.path.realpath(path)
-    parent = Path(tempfile.gettempdir()) if is_url(path) else Path(path).parent
+    # A folder that exists may be a disk of its own, to which nothing can be moved from beside it.
+    beside = path if os.path.isdir(path) else os.path.dirname(path)
+    parent = Path(tempfile.gettempdir() if is_url(path) else beside)
     # On Windows, what is made in a folder from `tempfile` stays closed to other users.
     scratch = parent / f".kxnn-{uuid.uuid4().hex}"
     scratch.mkdir(0o700 if is_url(path) else 0o777, parents=True)
@@ -62,6 +64,8 @@ def _publish(draft: Path, path: str) -> None:
     elif is_url(path):
         tf.io.gfile.copy(str(draft), path, overwrite=True)
     else:
+        if os.path.isfile(path):
+            shutil.copymode(path, draft)
         draft.replace(path)
 
 

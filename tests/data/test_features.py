@@ -4,6 +4,7 @@ import keras
 import numpy as np
 import pandas as pd
 import polars as pl
+import pyarrow as pa
 import pytest
 from conftest import fit, fitted
 from numpy.testing import assert_array_equal
@@ -69,6 +70,12 @@ def test_whole_numbers_in_text_are_a_curve_or_codes_as_the_target_says(houses, p
     model = fit(kxnn.GAMNet(), as_text, prices)
     assert model.evaluate(as_text, prices) < 1.05 * fitted("gamnet").evaluate(houses, prices)
     assert model.effect("area").area.dtype == float
+    arrow = as_text.assign(
+        area=as_text.area.mask(as_text.index < 5, "").astype(pd.ArrowDtype(pa.string()))
+    )
+    assert fit(kxnn.GAMNet(), arrow, prices).effect("area").area.dtype == float
+    with pytest.raises(ValueError, match="should hold a number.* m²"):
+        fit(kxnn.GAMNet(), as_text.assign(area=as_text.area + " m²"), prices)
 
     rng = np.random.default_rng(0)
     codes = rng.integers(100, size=2000)
@@ -132,6 +139,9 @@ def test_a_second_fit_names_what_it_cannot_learn(houses, prices):
     new = houses.assign(pool=houses.index % 2, area=100 * houses.area).replace("north", "harbour")
     with pytest.warns(kxnn.NotLearntWarning, match="'pool'.*in 'area'.*'harbour'.*'district'"):
         fit(model, new, prices, epochs=1)
+    model = fit(kxnn.GAMNet(), houses, prices, callbacks=[kxnn.callbacks.Pruning(5)])
+    with pytest.warns(kxnn.NotLearntWarning, match="'noise'.* pruned"):
+        fit(model, houses, prices + 90 * houses.noise.to_numpy(), epochs=1)
 
 
 def test_a_second_fit_that_is_undone_changes_no_digit(kind, houses, prices):

@@ -170,6 +170,9 @@ def test_dates_and_time_spans(houses, prices):
         "%m/%d/%Y %I:%M %p",
         "%B %d, %Y",
         "%d-%b-%y",
+        "%d%b%Y",
+        "%A, %B %d, %Y",
+        "%Y-%m-%d %H:%M:%S UTC",
         "%d.%m.%Y %H:%M",
     ],
 )
@@ -377,3 +380,10 @@ def test_a_few_rows_of_noise(rows, name):
     x = np.random.default_rng(0).normal(size=(rows, 3))
     for y in (np.cos(99 * x[:, 0]), np.full(rows, 2.0)):
         assert fit(MODELS[name](), x, y).predict(x).mean() == pytest.approx(y.mean(), abs=1e-5)
+
+
+@pytest.mark.parametrize("odd", ["31/02/24", "today"])
+def test_one_bad_date_never_changes_how_the_others_are_read(odd):
+    days = [f"{day:02}/01/24" for day in range(1, 29)]
+    with pytest.raises(ValueError, match="two ways|today"):
+        fit(kxnn.GAMNet(), {"day": [*days, odd]}, np.arange(29.0) % 5)

@@ -226,3 +226,13 @@ def test_the_command_line_streams(suffix, tmp_path, capsys):
     )
     assert command("predict", tmp_path, tmp_path / "u.csv") == 1
     assert capsys.readouterr().out == ""
+
+
+def test_keras_s_best_epoch_has_learnt_from_the_whole_stream():
+    frame, _, y = make_houses(6000)
+    stock = keras.callbacks.EarlyStopping(restore_best_weights=True)
+    plain, stopped = (
+        fit(kxnn.GAMNet(), in_pieces(frame.assign(y=y)), "y", rows_in_memory=1000, callbacks=each)
+        for each in ([], [stock])
+    )
+    assert_allclose(stopped.predict(frame), plain.predict(frame))

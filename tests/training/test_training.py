@@ -300,3 +300,30 @@ def test_callbacks_say_why_they_do_not_suit_a_model(callback, tmp_path):
         fit(own, np.eye(2), np.ones(2), callbacks=[callback()])
     fit(own, np.eye(2), np.ones(2), callbacks=[kxnn.callbacks.TensorBoard(tmp_path)])
     assert list(tmp_path.glob("train/events*"))
+
+
+def test_a_phase_with_no_epoch_of_its_own_still_trains(houses, prices):
+    class First(PhaseCallback):
+        def on_phase_end(self, run):
+            self.undone = getattr(self, "undone", run.is_undone)
+
+    first, model = First(), kxnn.GAMNet(init="random")
+    model.compile(run_eagerly=True)
+    fit(model, houses, prices, epochs=1, batch_size=200, callbacks=[first])
+    assert not first.undone
+
+
+def test_ctrl_c_in_a_second_fit_leaves_no_stale_bands(houses, prices):
+    def interrupt(*_):
+        raise KeyboardInterrupt
+
+    model = fit(kxnn.GAMNet(), houses, prices)
+    with pytest.raises(KeyboardInterrupt):
+        fit(
+            model,
+            houses,
+            prices + 9,
+            callbacks=[keras.callbacks.LambdaCallback(on_epoch_end=interrupt)],
+        )
+    assert model.effect("area").lower.isna().all()
+    assert fit(model, houses, prices + 9).effect("area").lower.notna().all()

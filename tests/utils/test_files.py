@@ -1,12 +1,14 @@
 """Nothing of the user's is lost, and nothing that was pooled is stored."""
 
 import io
+import json
 import os
 import stat
 import zipfile
 
 import keras
 import numpy as np
+import pandas as pd
 import pytest
 import tensorflow as tf
 from conftest import command, fit, fitted, serve
@@ -108,3 +110,11 @@ def test_pooled_values_are_stored_nowhere(first, model, houses, prices, tmp_path
     signature = tf.saved_model.load(tmp_path / "m/serving/1").signatures["serving_default"]
     assert_allclose(serve(signature, new)["prediction"], loaded.predict(new), rtol=1e-6)
     assert np.isfinite(loaded.predict(new)).all()
+
+
+def test_ids_with_an_order_or_a_plus_are_not_stored(houses, prices):
+    emails = pd.Categorical([f"secret{row}" for row in range(400)], ordered=True)
+    table = houses[:400].assign(email=emails, phone=[f"+44207{row:07}" for row in range(400)])
+    config = json.dumps(fit(kxnn.GAMNet(), table, prices[:400]).get_build_config())
+    assert "secret" not in config
+    assert "44207000" not in config
