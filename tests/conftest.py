@@ -9,6 +9,7 @@ from extensions.triples import TripleNet
 import kxnn_launcher
 from kxnn import cli, models
 
+collect_ignore = ["extensions", "runtimes", "models/format_1"]
 MODELS = models.MODELS | {"triplenet": TripleNet}
 """The shared tests also run on a kind of term that the package does not know."""
 

@@ -56,8 +56,8 @@ class Pruning(PhaseCallback):
                 if terms := sorted(term for term in free if not term.is_forced):
                     by_evidence = run.phase.newton and self.tolerance is None
                     (self.by_evidence if by_evidence else self.by_validation)(run, terms)
-        for kind in set(run.phase.trains) & set(run.network.groups):
-            run.network.groups[kind].sparsify(self.min_weight, run.rng)
+        for kind in set(run.phase.trains) & set(run.network.groups) if not run.phase.newton else ():
+            run.network.groups[kind].sparsify(run.phase.trains, self.min_weight, run.rng)
 
     def by_evidence(self, run: Run, terms: list[Term]) -> None:
         """Drop the weaker half of the failing terms, refit, and repeat.

@@ -71,8 +71,8 @@ class Terms(FullPrecision, ABC):
         """By name, what these terms add to the loss of a batch with these contributions."""
         return {}
 
-    def sparsify(self, least: float, rng: np.random.Generator) -> None:
-        """Make any weights on columns that are below `least` exactly 0."""
+    def sparsify(self, trains: Collection[str], least: float, rng: np.random.Generator) -> None:
+        """Where the phase has moved weights on columns, make those below `least` exactly 0."""
 
     def measures(self) -> dict[str, float]:
         """Numbers that are worth watching during a fit."""

@@ -83,7 +83,9 @@ class Ridges(Terms):
         grids.put(self.networks.counts, slots, len(knots))
         grids.put(self.networks.mass, slots, np.pad(mass, (0, spare)))
 
-    def sparsify(self, least: float, rng: np.random.Generator) -> None:
+    def sparsify(self, trains: Collection[str], least: float, rng: np.random.Generator) -> None:
+        if DIRECTIONS not in trains:
+            return
         slots, orthogonal = slots_of(self.kept()), self.projection.orthogonal
         self.set_directions(
             slots, steps.thresholded(self.directions()[:, slots], least, orthogonal), rng

@@ -14,8 +14,9 @@ from kxnn.training.phases import Phase
 from kxnn.training.stock import has_hook
 from kxnn.utils.types import Array, Tensor
 
-XLA_STEPS = 400
-"""A phase that has taken this many steps is long enough to repay XLA's compile time."""
+XLA_STEPS, XLA_ROWS = 1000, 5000
+"""A phase repays XLA's compile time if it has taken so many steps, or starts at random on so many
+rows."""
 LEARNING_RATES = {"random": 1e-2, "trained": 2e-3, "solved": 3e-4}
 """The default optimizer's rate, by what the phase starts from."""
 
@@ -139,9 +140,10 @@ class Backprop(Solver):
         choice = False if self.workers.replicas > 1 else self.model.jit_choice
         if self.model.run_eagerly:
             return lambda batches: tf.stack(list(map(self._step, zip(*batches, strict=True))))
-        use_xla = (
-            (self.start == "random" or self.taken >= XLA_STEPS) if choice == "auto" else choice
+        is_long = self.taken >= XLA_STEPS or (
+            self.start == "random" and sum(self.sizes) >= XLA_ROWS
         )
+        use_xla = is_long if choice == "auto" else choice
         if use_xla not in self.compiled:
             specs = [tf.TensorSpec((None, *each.shape[1:]), each.dtype) for each in self.waiting]
             graph = tf.function(self._steps, autograph=False, jit_compile=use_xla)

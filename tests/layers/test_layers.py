@@ -9,7 +9,8 @@ from hypothesis import strategies as st
 from numpy.testing import assert_allclose
 
 import kxnn
-from kxnn.layers import FeatureEncoder, PairSubnetworks, SparseCombination, Subnetworks, grids
+from kxnn.layers import FeatureEncoder, PairSubnetworks, SparseCombination, Subnetworks
+from kxnn.layers import _grids as grids
 from kxnn.maths.axes import interpolation
 
 seeded = settings(max_examples=25, deadline=None, derandomize=True, database=None)

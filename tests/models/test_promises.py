@@ -75,7 +75,9 @@ def test_is_callable_on_tensors(model, houses):
 
 def test_every_trainable_layer_shapes_the_prediction(model, houses):
     before, weights = model.predict(houses), model.get_weights()
-    for group in (group for group in model.network.groups.values() if group.kept()):
+    for group in model.network.groups.values():
+        if not any(axis.knots for term in group.kept() for axis in term.axes):
+            continue  # Levels alone give hidden layers nothing to bend.
         assert (group.networks.hidden is None) == (model.init == "newton")
         for variable in (
             each for each in group.trainable_weights if each.name.startswith("kernel")

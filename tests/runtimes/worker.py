@@ -34,8 +34,6 @@ def run(job, strategy, folder):
     name, init, *extras = job.split("-")
     with strategy.scope():
         model = MODELS[name](init=init)
-        if init == "random":
-            model.compile(jit_compile=False)  # XLA would draw other dropout masks.
         if "compiled" in extras:
             model.compile(keras.optimizers.Adam(0.02), metrics=[keras.metrics.MeanAbsoluteError()])
     data, options = (frame, y), {"epochs": 12, "batch_size": 96, "callbacks": []}

@@ -88,7 +88,7 @@ def constrained():
 def test_any_weights_keep_the_shapes_but_tampering_fails_verify(constrained, seed):
     weights, rng = constrained.get_weights(), np.random.default_rng(seed)
     for variable in constrained.trainable_weights:
-        variable.assign_add(rng.normal(0, 0.02, variable.shape))
+        variable.assign_add(rng.normal(0, 0.3, variable.shape))
     try:
         size = np.ptp(constrained.predict(hostile_rows(500, 1)[0]))
         assert worst_violation(constrained.predict, 3000) < 1e-4 * size

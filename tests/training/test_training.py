@@ -263,7 +263,7 @@ def test_stock_early_stopping_restores_the_best_epoch(houses, prices):
         kxnn.GAMINet(),
         keras.callbacks.EarlyStopping(patience=3, restore_best_weights=True),
     )
-    model.compile(keras.optimizers.Adam(0.01))
+    model.compile(keras.optimizers.Adam(0.1))
     losses = fit(
         model, houses, prices, validation_data=(frame, y), callbacks=[stock]
     ).history.history["val_loss"]
@@ -275,9 +275,9 @@ def test_plain_callbacks_give_the_default_model():
     data = kxnn.datasets.gaminet_simulation(1000, features=9)
     default, plain = (
         fit(kxnn.GAMINet(), data.frame, data.y, callbacks=each).predict(data.frame)
-        for each in ([], [Pruning(), InteractionScreening(), EarlyStopping()])
+        for each in ([], [Pruning(), InteractionScreening()])
     )
-    assert_allclose(plain, default, atol=1e-5)
+    assert_allclose(plain, default)
 
 
 @both_paths
