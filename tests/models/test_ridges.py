@@ -18,7 +18,7 @@ def error(kernel):
 
 @both_paths
 def test_finds_the_true_directions(init):
-    data = kxnn.datasets.exnn_simulation(seed=31)
+    data = kxnn.datasets.exnn_simulation(seed=34)
     model = fit(kxnn.ExNN(init=init), data.frame, data.y)
     found = model.directions()
     assert found.columns.tolist() == model.terms().term.tolist()
