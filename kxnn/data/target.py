@@ -70,7 +70,8 @@ class Target:
         subject = own.name
         if own.classes:
             subject += f" = {own.classes[output if own.outputs > 1 else -1]}"
-        return subject if own.family.is_least_squares else f"{own.family.link_name} of {subject}"
+        link = own.family.link_words or own.family.link_name
+        return subject if own.family.is_least_squares else f"{link} of {subject}"
 
     def describe(self, output: int = 0) -> str:
         """What an output predicts, in words."""

@@ -11,7 +11,7 @@ from keras import ops
 
 from kxnn.utils.types import Array, Tensor
 
-OF_THE_LINK = "derivatives", "table_scales", "is_least_squares", "is_multiplicative"
+OF_THE_LINK = "link_words", "derivatives", "table_scales", "is_least_squares", "is_multiplicative"
 
 
 @dataclass(frozen=True)
@@ -24,6 +24,8 @@ class Family(ABC):
 
     name: ClassVar[str]
     link_name: ClassVar[str]
+    link_words: ClassVar[str] = ""
+    """What labels call the link, if not by its name."""
     loss_name: ClassVar[str] = "deviance"
     nats_per_loss: ClassVar[float] = 0.5
     """Turns `loss` into a negative log likelihood at dispersion 1."""

@@ -21,7 +21,7 @@ class Binomial(Family):
     """Two classes, or a share of trials, with the logit link."""
 
     name = "binomial"
-    link_name = "log odds"
+    link_name, link_words = "logit", "log odds"
     loss_name = "log loss"
     support = "one of two classes, or a share from 0 to 1"
     keras_losses = ("binary_crossentropy",)

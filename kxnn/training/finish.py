@@ -45,13 +45,9 @@ def finish(job: Job, newton: Newton | None) -> tuple[Fitted, dict[str, float]]:
         if not network.is_finished:
             tables = dict(term.trimmed(table, rows.positions) for term, table in tables.items())
         # A column that its constraint has flattened is there too, to tell what that cost.
-        bound = {
-            t: np.zeros((*t.shape, network.outputs))
-            for t in network.mains.terms(sorted(network.bound))
-        }
-        fit = spline_fit(
-            family, rows, tables | {t: v for t, v in bound.items() if t not in tables}, intercept
-        )
+        absent = (term for term in network.mains.terms(sorted(network.bound)) if term not in tables)
+        zeros = {term: np.zeros((*term.shape, network.outputs)) for term in absent}
+        fit = spline_fit(family, rows, tables | zeros, intercept)
     _drop_flattened(network, fit, tables)
 
     totals = Totals(family, tables, intercept)
