@@ -206,6 +206,7 @@ def test_second_fit_learns_changed_data(kind, houses, prices):
     assert fit(model, houses, changed, epochs=40).evaluate(houses, changed) < 0.85 * before
 
 
+@pytest.mark.filterwarnings("ignore::kxnn.NotLearntWarning")
 def test_second_fit_on_fewer_rows_keeps_the_ridges_whole(houses, prices):
     model, large = fit(kxnn.ExNN(), houses, prices), (houses.area > 150).to_numpy()
     fit(model, houses[large], prices[large], epochs=1)
