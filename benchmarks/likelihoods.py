@@ -110,7 +110,11 @@ def bands(options: Namespace) -> None:
 
     header("What bands add to a GAMI-Net fit", "Table", "Added time")
     for task in real_tasks(TUNED, options.data):
-        with mock.patch.object(finish, "posteriors", wraps=finish.posteriors) as spy:
+        with (
+            mock.patch.object(finish, "posteriors", wraps=finish.posteriors) as joint,
+            mock.patch.object(finish, "standard_errors", wraps=finish.standard_errors) as spy,
+        ):
             whole = ours(task, kxnn.GAMINet()).seconds
-        part = timed(finish.posteriors, *spy.call_args.args)
+        part = timed(finish.posteriors, *joint.call_args.args)
+        part += timed(finish.standard_errors, *spy.call_args.args)
         row(task.name, f"{part / (whole - part):.0%}")

@@ -13,8 +13,8 @@ from kxnn.utils import alerts
 
 NEARLY_ALL, LEAST_ROWS = 0.98, 50
 FEW_ROWS, FEW_EVENTS = 100, 20
-CANCELLING = 30.0
-"""The report mentions milder cancelling too, which ordinary tables have."""
+CANCELLING = 8.0**2
+"""Terms eight times as large as their sum. The report also names the milder cases of any table."""
 
 
 def advise(fitted: Fitted, rows: Rows, outliers: bool) -> None:
