@@ -8,10 +8,10 @@ import argparse
 import io
 import logging
 import os
+import runpy
 import signal
 import sys
 from collections.abc import Sequence
-from importlib import metadata
 from pathlib import Path
 
 MODELS = ("gaminet", "gamnet", "nam", "xnn", "exnn", "ebm")
@@ -30,7 +30,9 @@ def optional_assignment(text: str) -> tuple[str | None, str]:
 
 def make_parser() -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(prog="kxnn", description="Explainable neural networks.")
-    parser.add_argument("--version", action="version", version=f"kxnn {metadata.version('kxnn')}")
+    # Importing this file as a part of the package would load TensorFlow.
+    release = runpy.run_path(str(Path(__file__).parent / "kxnn/utils/version.py"))["__version__"]
+    parser.add_argument("--version", action="version", version=f"kxnn {release}")
     commands = parser.add_subparsers(dest="command", required=True)
 
     fit = commands.add_parser("fit", help="fit a model to a table, and write it to a folder")

@@ -87,7 +87,7 @@ class Pruning(PhaseCallback):
 
     def by_validation(self, run: Run, terms: list[Term]) -> None:
         """Drop those of `terms` that the validation loss can do without."""
-        # A pair that only mends a main effect is not needed once it has handed that part over.
+        # A pair that only corrects a main effect is not needed once it has handed that part over.
         tables = run.network.read()
         run.network.purify(tables, revive=False)
         run.network.write(tables, run.network.intercept.numpy())

@@ -42,7 +42,8 @@ def open_table(options: Namespace) -> Iterator[Callable[[], Iterator[pd.DataFram
             ):
                 for _ in range(options.skip_rows):
                     source.readline()
-                sink.writelines(line if line.strip(" ") != "\n" else "\n" for line in source)
+                # A spreadsheet saves an empty line as separators alone.
+                sink.writelines(line if line.strip(" ,;\t|\n") else "\n" for line in source)
         except (UnicodeError, LookupError) as error:
             raise ValueError(
                 f"{path} is not {options.encoding} text ({error}). Pass --encoding, such as cp1252 "
@@ -108,8 +109,7 @@ def _under_header(batches: Iterator[pd.DataFrame], path: Path) -> Iterator[pd.Da
                     f"Column {cells.columns.get_loc(nameless) + 1} of {path} has values but no "
                     "name. If a title stands above the header, pass --skip-rows."
                 )
-        # A spreadsheet saves an empty line as separators alone.
-        is_empty = (batch == "").all(axis=1)
+        is_empty = (batch == "").all(axis=1)  # Of quoted cells.
         batch = batch[~is_empty] if is_empty.any() else batch
         yield batch[names.index[names != ""]].set_axis(names[names != ""].tolist(), axis=1)
 

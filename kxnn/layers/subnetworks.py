@@ -113,8 +113,8 @@ class Subnetworks(KnotNetworks):
         signs = pick(self._rising, slots)[:, None, None]
         # Reflecting a wrong rise, where clipping would zero it, leaves no network without gradient.
         wrong = ops.relu(-signs * ops.diff(tables, axis=1)) * ops.cast(ordered[:, 1:], self.dtype)
-        mended = 2 * signs * grids.running_sum(ops.pad(wrong, [[0, 0], [1, 0], [0, 0]]))
-        return ops.where(ordered, tables + mended, tables)
+        raised = 2 * signs * grids.running_sum(ops.pad(wrong, [[0, 0], [1, 0], [0, 0]]))
+        return ops.where(ordered, tables + raised, tables)
 
     def signs(self, tables: Array, mass: Array) -> Array | float:
         if not self._rising.any():

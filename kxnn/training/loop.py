@@ -70,6 +70,10 @@ class Loop:
             self._train_phase(first_round if index == first_phase else 0)
             if self.model.stop_training:
                 break
+        if not self.logs and self.solver is self.newton and self.epoch < self.epochs:
+            # The only epoch was kept for a later phase, which had nothing to do.
+            self.callbacks.on_epoch_begin(self.epoch)
+            self._end_epoch()
         self.callbacks.on_train_end(self.logs)
         self.network.drop()
         self.network.progress.assign([len(self.phases), 0])
@@ -126,13 +130,13 @@ class Loop:
         self.agree()
         self.added = set(self.network.kept()) - before
         self.start_loss = run.losses().mean() if run.phase.reasons else None
+        self.monitors.begin_round(self.epoch, dict if run.phase.newton else self._present_logs)
         if run.stop_phase:
             return self._end_round(listeners)
         # Each phase gets its share of the epochs that are left, and passes on what it does not use.
         later = [phase.newton for phase in self.phases[self.index + 1 :]]
         allowed = (self.epochs - self.epoch - sum(later)) // (1 + later.count(False))
         self.solver.begin(is_first_round=run.round == 0)
-        self.monitors.begin_round(self.epoch, dict if run.phase.newton else self._present_logs)
         if allowed < 1:
             self.solver.epoch()  # It still runs, within the next phase's first epoch.
         for _ in range(allowed):

@@ -13,7 +13,7 @@ from kxnn.utils.types import Array
 
 MOST_STEPS = 6
 ROUGH_ROUNDS = 5
-"""Of projection, for an epoch's tables. The layers mend what those leave."""
+"""Of projection, for an epoch's tables. The layers enforce the rest."""
 
 
 class Newton(Solver):

@@ -222,7 +222,7 @@ def test_a_missing_column_and_lines_of_separators(table, folder, expected, tmp_p
     assert re.search("The model needs.*'district'", capsys.readouterr().err)
     lines, empty = table.to_csv(index=False).splitlines(), ", " * (table.shape[1] - 1)
     (tmp_path / "t.csv").write_text(
-        "\n".join([*lines[:9], empty, *lines[9:], empty, empty]), "utf-8"
+        "\n".join([*lines[:9], empty, *lines[9:], empty, ",,"]), "utf-8"
     )
     assert command("predict", folder / "m", tmp_path / "t.csv") == 0
     assert_allclose(output(capsys).prediction, expected)

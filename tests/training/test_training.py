@@ -328,3 +328,8 @@ def test_ctrl_c_in_a_second_fit_leaves_no_stale_bands(houses, prices):
         )
     assert model.effect("area").lower.isna().all()
     assert fit(model, houses, prices + 9).effect("area").lower.notna().all()
+
+
+def test_a_single_epoch_is_logged_where_there_are_no_pairs(houses, prices):
+    history = kxnn.GAMINet(interactions=0).fit(houses, prices, epochs=1)
+    assert len(history.history["val_loss"]) == 1
