@@ -22,12 +22,9 @@ from kxnn.utils.files import exists, inside
 
 
 def predict(arguments: Namespace) -> None:
-    path = arguments.folder
-    path = (
-        path
-        if path.endswith(".keras") and not exists(inside(path, MODEL_FILE))
-        else inside(path, MODEL_FILE)
-    )
+    path = inside(arguments.folder, MODEL_FILE)
+    if arguments.folder.endswith(".keras") and not exists(path):
+        path = arguments.folder
     if not exists(path):
         raise FileNotFoundError(f"There is no model at {path}. `kxnn fit --out DIR` writes one.")
     try:

@@ -62,13 +62,11 @@ def warn_of_outliers(target: Target, rows: Rows, labels: pd.Index) -> bool:
         is_gap = (sizes[:-1] > target.family.outlier_gap * sizes[1:]) & (sizes[1:] > 0)
         if is_gap.any():
             found, more = True, int(np.flatnonzero(is_gap)[-1])
+            others = f", and as far out in {more} more" if more else ""
             alerts.warn(
                 alerts.OutlierWarning,
                 f"The target {target.describe(output)!r} is {y[largest[0]]:.10g} in row "
-                f"{labels[known[largest[0]]]}"
-                + f", and as far out in {more} more"
-                * bool(more)
-                + f". All others lie within {sizes[more + 1]:.3g} "
+                f"{labels[known[largest[0]]]}{others}. All others lie within {sizes[more + 1]:.3g} "
                 f"of {np.median(y):.3g}, so this can decide the fit. If it is an error or a code "
                 "for a blank, correct or drop it.",
             )

@@ -105,7 +105,7 @@ class Terms(FullPrecision, ABC):
     def hold(self, effects: Mapping[Term, Effect]) -> Array:
         """`write`, with all that a fit found."""
         slots = slots_of(effects)
-        (values, errors, mass, deviations) = zip(*effects.values(), strict=True)
+        values, errors, mass, deviations = zip(*effects.values(), strict=True)
         grids.put(self.networks.mass, slots, stacked(mass, self.networks.mass.shape[1:]))
         grids.put(self.errors, slots, stacked(errors, self.errors.shape[1:]))
         means = self.write(dict(zip(effects, values, strict=True)))
