@@ -46,6 +46,7 @@ def make_parser() -> argparse.ArgumentParser:
     for option, meaning in [
         ("--categorical", "a numeric column to treat as levels"),
         ("--drop", "a column that is no feature"),
+        ("--keep", "a column whose effect is neither pruned nor shrunk"),
     ]:
         fit.add_argument(
             option, action="append", default=[], metavar="COL", help=f"{meaning} (repeatable)"
@@ -57,6 +58,7 @@ def make_parser() -> argparse.ArgumentParser:
     for option, read, form, meaning in [
         ("--monotone", assignment, "COL=WAY", "increasing or decreasing"),
         ("--curvature", assignment, "COL=WAY", "convex or concave"),
+        ("--smooth", assignment, "COL=DF", "a curve's degrees of freedom"),
         ("--special-values", optional_assignment, "[COL=]CODES", "such as score=-7,-8"),
         ("--class-weight", optional_assignment, "LABEL=WEIGHT", "of a class's rows, or balanced"),
     ]:
@@ -69,6 +71,9 @@ def make_parser() -> argparse.ArgumentParser:
             help=f"{meaning} (repeatable)",
         )
     fit.add_argument("--drop-unlabelled", action="store_true", help="skip rows with no target")
+    fit.add_argument(
+        "--groups", metavar="COL", help="a column that names each row's customer, patient or site"
+    )
     fit.add_argument("--weight", metavar="COL", help="a column of sample weights")
     fit.add_argument(
         "--offset", metavar="COL", help="a column that is added to the linear predictor"

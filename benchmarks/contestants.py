@@ -62,11 +62,16 @@ def ebm(task: Task, cached: bool = False, **options) -> Result:
     return Result(loss, seconds, len(model.term_names_), model)
 
 
-def boosted_trees(task: Task, **options) -> Result:
-    """XGBoost, the black-box reference, stopped early on a tenth of the training rows."""
+def as_categories(task: Task) -> tuple[pd.DataFrame, pd.DataFrame]:
+    """The training and test rows, with the same categories for their text."""
     both = pd.concat([task.train, task.test])
     both = both.astype(dict.fromkeys(both.select_dtypes(exclude=["number", "bool"]), "category"))
-    train, test = both.iloc[: len(task.train)], both.iloc[len(task.train) :]
+    return both.iloc[: len(task.train)], both.iloc[len(task.train) :]
+
+
+def boosted_trees(task: Task, **options) -> Result:
+    """XGBoost, the black-box reference, stopped early on a tenth of the training rows."""
+    train, test = as_categories(task)
     fit, stop, y_fit, y_stop = train_test_split(train, task.y, test_size=0.1, random_state=0)
     kind = xgboost.XGBClassifier if task.has_classes else xgboost.XGBRegressor
     model = kind(

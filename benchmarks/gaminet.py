@@ -1,13 +1,13 @@
-"""GAMI-Net beside EBM and XGBoost."""
+"""GAMI-Net's two training paths, and the paper's simulation."""
 
 from argparse import Namespace
 
 import numpy as np
 
 import kxnn
-from benchmarks.contestants import boosted_trees, ebm, ours
-from benchmarks.printing import header, ratios, row
-from benchmarks.tables import TUNED, UNSEEN, Task, real_tasks, simulated_task
+from benchmarks.contestants import ours
+from benchmarks.printing import header, row
+from benchmarks.tables import SAMPLE, Task, real_tasks, simulated_task
 
 TRUE_TERMS = {"x1", "x2", "x3", "x4", "x5", "x6", "x3 & x4", "x5 & x6"}
 
@@ -16,34 +16,9 @@ def simulation(seed: int) -> Task:
     return simulated_task("simulation", kxnn.datasets.gaminet_simulation, seed)
 
 
-def compare(title: str, tasks: list[Task], options: Namespace) -> None:
-    header(title, "Table", "GAMI-Net", "EBM", "EBM, 2 bags", "XGBoost", "Speed-up", "Loss ratio")
-    speeds, losses, terms = [], [], []
-    for task in tasks:
-        own, peer = ours(task, kxnn.GAMINet()), ebm(task, options.cached)
-        speeds.append(peer.seconds / own.seconds)
-        if not task.is_simulation:
-            losses.append(own.loss / peer.loss)
-            terms.append(own.terms / peer.terms)
-        others = ebm(task, options.cached, outer_bags=2), boosted_trees(task)
-        row(task.name, own, peer, *others, f"{speeds[-1]:.1f}", f"{own.loss / peer.loss:.3f}")
-    print()
-    ratios("Speed-up over EBM", speeds)
-    ratios("Loss over EBM's, real tables", losses)
-    ratios("Terms over EBM's, real tables", terms)
-
-
-def tuned(options: Namespace) -> None:
-    compare("Development tables", [*real_tasks(TUNED, options.data), simulation(0)], options)
-
-
-def unseen(options: Namespace) -> None:
-    compare("Tables that no default was tuned to", real_tasks(UNSEEN, None), options)
-
-
 def paths(options: Namespace) -> None:
     header("Training paths", "Table", "Newton steps", "Backpropagation", "Both")
-    for task in [*real_tasks(TUNED, options.data), simulation(0)]:
+    for task in [*real_tasks(SAMPLE, options.data), simulation(0)]:
         start = ours(task, kxnn.GAMINet())
         both = ours(task, kxnn.GAMINet(hidden_units=(32, 32)))
         row(task.name, start, ours(task, kxnn.GAMINet(init="random")), both)

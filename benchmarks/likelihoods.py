@@ -14,7 +14,7 @@ from sklearn.model_selection import train_test_split
 import kxnn
 from benchmarks.contestants import ebm, for_ebm, ours, timed
 from benchmarks.printing import header, row
-from benchmarks.tables import TUNED, Task, packaged, real_tasks
+from benchmarks.tables import SAMPLE, Task, packaged, real_tasks
 from kxnn.training import finish
 
 AMOUNTS = {
@@ -109,7 +109,7 @@ def bands(options: Namespace) -> None:
         row(kind.__name__, *(f"{share:.1%}" for share in shares))
 
     header("What bands add to a GAMI-Net fit", "Table", "Added time")
-    for task in real_tasks(TUNED, options.data):
+    for task in real_tasks(SAMPLE, options.data):
         with (
             mock.patch.object(finish, "posteriors", wraps=finish.posteriors) as joint,
             mock.patch.object(finish, "standard_errors", wraps=finish.standard_errors) as spy,

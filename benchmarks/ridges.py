@@ -15,7 +15,7 @@ import kxnn
 from benchmarks.contestants import Result, ebm, mean_of, ours, timed
 from benchmarks.printing import header, ratios, row
 from benchmarks.ridge_data import GENERATORS, finds_structure
-from benchmarks.tables import TUNED, Task, real_tasks, simulated_task
+from benchmarks.tables import SAMPLE, Task, real_tasks, simulated_task
 
 COLUMNS = ["Model", "Seeds", "Right ridges", "Zeros on x8+", "Mean MSE", "Median", "Mean time"]
 
@@ -72,7 +72,7 @@ def on_numbers(task: Task, estimator) -> Result:
 def real(options: Namespace) -> None:
     header("Ridges on real tables", "Table", "ExNN", "xNN", "GAM-Net", "MLP", "Projection pursuit")
     gains = []
-    for task in real_tasks(TUNED, options.data):
+    for task in real_tasks(SAMPLE, options.data):
         own = [ours(task, kind()) for kind in (kxnn.ExNN, kxnn.XNN, kxnn.GAMNet)]
         network = MLPClassifier if task.has_classes else MLPRegressor
         settings = {"hidden_layer_sizes": (64, 64), "early_stopping": True, "random_state": 0}

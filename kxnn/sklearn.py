@@ -20,7 +20,7 @@ from kxnn.utils.types import Array
 
 __all__ = ["Classifier", "Regressor"]
 
-ROUTED = {"exposure": True, "offset": True}
+ROUTED, GROUPS = {"exposure": True, "offset": True}, {"groups": True}
 
 
 class _Estimator(BaseEstimator):
@@ -45,6 +45,8 @@ class _Estimator(BaseEstimator):
         special_values: Mapping[str, Sequence[float]] | None = None,
         monotone: Mapping[str, str] | None = None,
         curvature: Mapping[str, str] | None = None,
+        keep: Sequence[str] = (),
+        smooth: Mapping[str, float] | None = None,
         init: str = "newton",
         options: Mapping[str, Any] | None = None,
         epochs: int | None = None,
@@ -53,7 +55,7 @@ class _Estimator(BaseEstimator):
     ) -> None:
         self.model, self.family, self.init, self.options = model, family, init, options
         self.categorical, self.special_values = categorical, special_values
-        self.monotone, self.curvature = monotone, curvature
+        self.monotone, self.curvature, self.keep, self.smooth = monotone, curvature, keep, smooth
         self.epochs, self.batch_size, self.random_state = epochs, batch_size, random_state
 
     def __sklearn_tags__(self) -> Tags:
@@ -64,7 +66,15 @@ class _Estimator(BaseEstimator):
     def _fit(self, x: Any, y: Any, family: Any, **per_row: Any) -> Self:
         check_choice("model", self.model, MODELS)
         seed = self.random_state
-        shared = ("categorical", "special_values", "monotone", "curvature", "init")
+        shared = (
+            "categorical",
+            "special_values",
+            "monotone",
+            "curvature",
+            "keep",
+            "smooth",
+            "init",
+        )
         model = MODELS[self.model](
             family=family,
             seed=seed if isinstance(seed, int) else check_random_state(seed).randint(2**31),
@@ -91,13 +101,22 @@ class Regressor(RegressorMixin, _Estimator):
 
     __doc__ += f"\n\n{_Estimator.__doc__}"
     # With metadata routing on, a search or a pipeline passes these on without being asked.
-    __metadata_request__fit = __metadata_request__predict = __metadata_request__score = ROUTED
+    __metadata_request__fit = ROUTED | GROUPS
+    __metadata_request__predict = __metadata_request__score = ROUTED
 
     def fit(
-        self, X: Any, y: Any, sample_weight: Any = None, exposure: Any = None, offset: Any = None
+        self,
+        X: Any,
+        y: Any,
+        sample_weight: Any = None,
+        exposure: Any = None,
+        offset: Any = None,
+        groups: Any = None,
     ) -> Self:
         per_row = {"sample_weight": sample_weight, "exposure": exposure, "offset": offset}
-        return self._fit(X, _like(y, _labels(y)), self.family or "gaussian", **per_row)
+        return self._fit(
+            X, _like(y, _labels(y)), self.family or "gaussian", groups=groups, **per_row
+        )
 
     def predict(self, X: Any, exposure: Any = None, offset: Any = None) -> Array:
         return self._means(X, exposure=exposure, offset=offset)
@@ -114,6 +133,7 @@ class Classifier(ClassifierMixin, _Estimator):
     """Predicts one of two or more classes with any model of the zoo."""
 
     class_weight: Any
+    __metadata_request__fit = GROUPS
 
     __doc__ += f"\n\n{_Estimator.__doc__}"
 
@@ -126,6 +146,8 @@ class Classifier(ClassifierMixin, _Estimator):
         special_values: Any = None,
         monotone: Mapping[str, str] | None = None,
         curvature: Mapping[str, str] | None = None,
+        keep: Sequence[str] = (),
+        smooth: Mapping[str, float] | None = None,
         init: str = "newton",
         options: Mapping[str, Any] | None = None,
         epochs: int | None = None,
@@ -138,7 +160,7 @@ class Classifier(ClassifierMixin, _Estimator):
         for name in self._get_param_names():
             setattr(self, name, given[name])
 
-    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+    def fit(self, X: Any, y: Any, sample_weight: Any = None, groups: Any = None) -> Self:
         given, y = y, _labels(y)
         check_classification_targets(y)
         classes, numbers = np.unique(y, return_inverse=True)
@@ -153,6 +175,7 @@ class Classifier(ClassifierMixin, _Estimator):
             _like(given, numbers),
             "multinomial" if len(classes) > 2 else "binomial",
             sample_weight=sample_weight,
+            groups=groups,
             class_weight=self._class_weight(classes),
         )
         self.classes_ = classes

@@ -4,20 +4,22 @@ from typing import Any
 
 import numpy as np
 
-from kxnn.newton.selection import evidence_needed, is_all_noise, strictness
+from kxnn.newton.selection import Standing, evidence_needed, is_all_noise, strictness
 from kxnn.terms.term import Term
 from kxnn.training.phases import PhaseCallback, Run
 from kxnn.utils.alerts import NotLearntWarning, warn
 
 PAPER_TOLERANCE = 0.01
+NEGLIGIBLE = 0.5
+"""A term of a smaller size, in nats, hides no other."""
 
 
 class Pruning(PhaseCallback):
     """At the end of a phase, keeps the terms that the data support.
 
     After Newton steps it judges each term by its evidence, the log Bayes factor against its
-    absence. After backpropagation it ranks the terms by variance, and keeps the fewest whose
-    validation loss is within a tolerance of the best.
+    absence, and by what it should gain on new rows. After backpropagation it ranks the terms by
+    variance, and keeps the fewest whose validation loss is within a tolerance of the best.
 
     Args:
         min_evidence: The nats that a term needs. By default the bar follows the data: high where
@@ -60,30 +62,34 @@ class Pruning(PhaseCallback):
             run.network.groups[kind].sparsify(run.phase.trains, self.min_weight, run.rng)
 
     def by_evidence(self, run: Run, terms: list[Term]) -> None:
-        """Drop the weaker half of the failing terms, refit, and repeat.
+        """Drop the failing terms, refit, and repeat."""
+        standings = run.standings()
+        bar, least = self.min_evidence, 0.0
+        if bar is None:
+            bar, least = self.bar(run, terms[0], standings), terms[0].least_worth
+        seen, kind = sorted((standings[t].evidence for t in terms), reverse=True), terms[0].kind
+        while failing := [
+            t for t in terms if standings[t].evidence < bar or standings[t].worth < least
+        ]:
+            # Terms that overlap share their evidence, so all can fail until some have gone.
+            failing.sort(key=lambda term: standings[term].size)
+            weak = sum(standings[term].size < NEGLIGIBLE for term in failing)
+            run.network.prune(failing[: max(weak, (len(failing) + 1) // 2)])
+            standings = run.standings()
+            terms = [term for term in terms if term in standings]
+        self._record(run, kind, "evidence", seen, len(terms))
 
-        Correlated terms share their evidence, so all of them can fail until some have gone.
-        """
-        evidence = run.evidence()
-        bar = self.bar(run, terms[0], evidence) if self.min_evidence is None else self.min_evidence
-        seen = sorted((evidence[term] for term in terms), reverse=True)
-        while failing := [term for term in terms if evidence.get(term, np.inf) < bar]:
-            run.network.prune(sorted(failing, key=evidence.__getitem__)[: (len(failing) + 1) // 2])
-            evidence = run.evidence()
-        self._record(run, terms[0].kind, "evidence", seen, sum(term in evidence for term in terms))
-
-    def bar(self, run: Run, term: Term, evidence: dict[Term, float]) -> float:
+    def bar(self, run: Run, term: Term, standings: dict[Term, Standing]) -> float:
         """The evidence that a term of this one's kind needs."""
-        mains = [evidence[each] for each in run.network.mains.kept()]
-        strict = run.notes.setdefault("strictness", strictness(np.array(mains)))
-        if is_all_noise(np.array(list(evidence.values()))):
+        best = {t: max(each.evidence, each.alone) for t, each in standings.items()}
+        mains = np.array([best[each] for each in run.network.mains.kept()])
+        strict = run.notes.setdefault("strictness", strictness(mains))
+        if is_all_noise(np.array(list(best.values()))):
             return np.inf
         candidates = max(
             run.notes.get("candidates", {}).get(term.kind, 0), len(run.network.kept([term.kind]))
         )
-        return evidence_needed(
-            1.0 if term.lenient_bar is None else strict, candidates, term.lenient_bar or 0.0
-        )
+        return evidence_needed(strict if term.least_worth else 1.0, candidates)
 
     def by_validation(self, run: Run, terms: list[Term]) -> None:
         """Drop those of `terms` that the validation loss can do without."""

@@ -1,10 +1,13 @@
 """Chooses the pairs that a phase fits."""
 
+from math import comb
 from typing import Any
 
 import numpy as np
 
-from kxnn.newton.selection import pair_scores, smooth_functions
+from kxnn.maths.kernels import Prior
+from kxnn.newton.heights import by_strength
+from kxnn.newton.pair_scores import PairScores, pair_scores, smooth_functions
 from kxnn.terms.group import slots_of
 from kxnn.terms.interactions import Pair, Pairs
 from kxnn.training.phases import PhaseCallback, Run
@@ -12,6 +15,8 @@ from kxnn.utils.checks import check_choice, check_count
 
 HEREDITIES = ("weak", "strong", "none")
 MOST_ROWS = 100_000
+ORPHAN_FUNCTIONS = 300
+"""For all pruned columns together. Their pairs are many, and must show in a plainer fit."""
 
 
 def read_heredity(heredity: str | bool) -> str:
@@ -26,14 +31,15 @@ class InteractionScreening(PhaseCallback):
     The model's forced pairs always enter, and its forbidden pairs never do.
 
     Args:
-        top: The most pairs to add in one round: by default 10 for Newton steps, and else 20.
+        top: The most pairs to add in one round: by default 20, or for Newton steps half as
+            many as there are, and at least 10.
         heredity: "weak" asks for one kept parent, "strong" for both, "none" for neither. The
             default is the model's.
-        min_score: The nats of evidence in a shallow two-way fit that a pair needs to be tried.
+        min_score: The nats that a pair must promise in a shallow two-way fit, to be tried.
     """
 
     def __init__(
-        self, top: int | None = None, heredity: str | bool | None = None, min_score: float = 0.0
+        self, top: int | None = None, heredity: str | bool | None = None, min_score: float = 0.1
     ) -> None:
         super().__init__()
         check_count("top", top or 0)
@@ -53,41 +59,61 @@ class InteractionScreening(PhaseCallback):
         tried = run.notes.setdefault("tried", set())
         forced = sorted(pairs.forced - present)
         tried |= present | pairs.forced
-        top = (10 if run.phase.newton else 20) if self.top is None else self.top
-        ranked = [pair for pair in self.rank(run, pairs, top + len(tried)) if pair not in tried]
-        new = forced + ranked[: min(top, len(pairs.room()) - len(forced))]
+        top = self.top
+        if top is None:
+            top = max(10, len(present) // 2) if run.phase.newton else 20
+        ranked = self.rank(run, pairs, tried, top)
+        new = forced + ranked[: len(pairs.room()) - len(forced)]
         run.network.add(Pair.kind, new)
         tried.update(new)
         # Pairs that were there before the first round come from a backup, and are not yet fitted.
         run.stop_phase = not new and not (present and run.round == 0)
 
-    def rank(self, run: Run, pairs: Pairs, top: int) -> list[tuple[int, int]]:
-        """The allowed pairs that pass `min_score`, best first."""
-        heredity = self.heredity or pairs.heredity
-        mains = run.network.mains
-        parents = mains.candidates if heredity == "none" else slots_of(mains.kept())
-        partners = parents if heredity == "strong" else mains.candidates
+    def rank(self, run: Run, pairs: Pairs, tried: set[Any], top: int) -> list[tuple[int, ...]]:
+        """The best new pairs that pass `min_score`. Each gets the prior that all have taught."""
+        if (scores := self.scores(run, pairs)) is None:
+            return []
+        names = list(map(tuple, scores.pairs.tolist()))
+        # The residuals no longer show a kept pair, so it counts as it did when it was chosen.
+        chosen, kept = run.notes.setdefault("chosen", {}), {t.features for t in pairs.kept()}
+        for place, name in enumerate(names):
+            if name in kept and name in chosen:
+                scores.evidence[place] = chosen[name]
+        sizes = np.zeros(len(pairs.sides))
+        for term, standing in run.standings().items():
+            sizes[list(term.features)] += 2 * standing.size
+        odds = by_strength(scores.evidence, sizes[scores.pairs])
+        worth = scores.expected_worth(odds)
+        passing = np.argsort(-worth, kind="stable")[: np.sum(worth > self.min_score)]
+        best = [place for place in passing if names[place] not in tried][:top]
+        for place in best:
+            chosen[names[place]] = scores.evidence[place].copy()
+            pairs.priors[names[place]] = Prior(odds=odds[place])
+        return [names[place] for place in best]
 
-        rows, (gradient, weights) = run.rows(), run.residuals()
-        sample = (
-            run.rng.permutation(len(rows))[:MOST_ROWS] if len(rows) > MOST_ROWS else slice(None)
+    def scores(self, run: Run, pairs: Pairs) -> PairScores | None:
+        """Of the allowed pairs, if there are any."""
+        heredity, mains = self.heredity or pairs.heredity, run.network.mains
+        parents = slots_of(mains.kept())
+        partners = parents if heredity == "strong" else mains.candidates
+        orphans = np.setdiff1d(mains.candidates, parents) if heredity == "none" else parents[:0]
+        count = (
+            comb(len(partners), 2) - comb(len(partners) - len(parents), 2) + comb(len(orphans), 2)
         )
-        scores = np.full((len(pairs.sides),) * 2, -np.inf, "float32")
+        run.notes["candidates"] = {Pair.kind: count}
+
         if "functions" not in run.notes:
             run.notes["functions"] = smooth_functions([side.column.axis for side in pairs.sides])
-        scores[parents] = pair_scores(
-            rows.positions[sample],
-            run.notes["functions"],
-            parents,
-            gradient[sample],
-            weights[sample],
-        )
-        scores[:, np.setdiff1d(np.arange(len(scores)), partners)] = -np.inf
-        scores = np.maximum(scores, scores.T)
-        scores[np.tri(len(scores), dtype=bool)] = -np.inf
-        for pair in pairs.forbidden:
-            scores[pair] = -np.inf
-        run.notes["candidates"] = {Pair.kind: int(np.isfinite(scores).sum())}
-        passing = np.argwhere(scores > self.min_score)
-        order = np.argsort(-scores[tuple(passing.T)], kind="stable")[:top]
-        return list(map(tuple, passing[order].tolist()))
+        rows, functions = run.rows(), run.notes["functions"]
+        some = run.rng.permutation(len(rows))[:MOST_ROWS] if len(rows) > MOST_ROWS else slice(None)
+        positions, residuals = rows.positions[some], [each[some] for each in run.residuals()]
+        found = list(pair_scores(positions, functions, (parents, partners), *residuals))
+        plainer = max(ORPHAN_FUNCTIONS // max(len(orphans), 1), 1)
+        functions = functions[0][..., :plainer], functions[1][:, :plainer]
+        for block in pair_scores(positions, functions, (orphans, orphans), *residuals):
+            found.append(block.take(block.evidence.max(axis=1) > np.log(2 * count)))
+        if not found:
+            return None
+        scores = PairScores(*map(np.concatenate, zip(*found, strict=True)))
+        is_allowed = np.array([(*pair,) not in pairs.forbidden for pair in scores.pairs.tolist()])
+        return scores.take(is_allowed) if is_allowed.any() else None

@@ -36,15 +36,18 @@ def fit(arguments: Namespace) -> None:
             "offset": column(arguments.offset),
             "exposure": column(arguments.exposure),
         }
+        groups = column(arguments.groups)
         dropped = list(map(column, arguments.drop))
         train, rows, scored = split(
             lambda: (batch.drop(columns=dropped) for batch in batches()),
             target,
+            roles | {"groups": groups},
             model.categorical,
             arguments,
         )
         options: dict[str, Any] = {
             "class_weight": _class_weight(dict(arguments.class_weight)),
+            "groups": groups,
             "verbose": 0 if arguments.quiet else "auto",
         }
         if not isinstance(model, EBM):
@@ -72,6 +75,8 @@ def _model(arguments: Namespace, column: Callable[[str], str]) -> AdditiveModel:
         special_values=_special_values(dict(arguments.special_values), column),
         monotone={column(name): shape for name, shape in arguments.monotone},
         curvature={column(name): shape for name, shape in arguments.curvature},
+        keep=list(map(column, arguments.keep)),
+        smooth={column(name): _degrees(text) for name, text in arguments.smooth},
         seed=arguments.seed,
     )
 
@@ -95,6 +100,11 @@ def _special_values(given: dict[str | None, str], column: Callable[[Any], str]) 
         raise ValueError("--special-values takes codes for all columns, or COL=CODES for each.")
     by_column = {column(name): _codes(text) for name, text in given.items()}
     return _codes(given[None]) if None in given else by_column
+
+
+def _degrees(text: str) -> Any:
+    """Text that is no number stays, for the model to refuse by name."""
+    return text if np.isnan(level_number(text)) else level_number(text)
 
 
 def _codes(text: str) -> list[float]:

@@ -1,7 +1,7 @@
 """A file's rows, divided into those to train on and those to score."""
 
 from argparse import Namespace
-from collections.abc import Callable, Collection, Iterable, Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from itertools import chain
 from typing import Any
 
@@ -14,11 +14,13 @@ from kxnn.data.cells import distinct_texts, sorted_order
 from kxnn.data.frames import as_vector
 from kxnn.data.rows import hold_out
 from kxnn.data.target import require_labels
+from kxnn.data.units import find_units, named_units, read_groups
 
 
 def split(
     batches: Callable[[], Iterator[pd.DataFrame]],
     target: str,
+    roles: Mapping[str, str | None],
     categorical: Collection[str],
     arguments: Namespace,
 ) -> tuple[Any, pd.DataFrame, str]:
@@ -26,6 +28,10 @@ def split(
 
     A sample settles which columns are text, and gives the rows that are held out.
     """
+    if not 0 <= arguments.test_share < 1:
+        raise ValueError(
+            f"--test-share must be at least 0 and below 1: got {arguments.test_share}."
+        )
     frame, is_whole, zero_led = _survey(batches(), arguments)
     texts = [*categorical, *code_columns(frame, zero_led)]
 
@@ -35,12 +41,21 @@ def split(
 
     frame = typed(frame)
     texts += frame.select_dtypes("string").columns.tolist()
-    held = _test_rows(as_vector(target, "the target", frame), arguments.test_share, arguments.seed)
+    ranks, groups = _ranks(as_vector(target, "the target", frame)), roles["groups"]
+    if groups is None:
+        features = frame.drop(columns=[target, *filter(None, roles.values())])
+        units = find_units(features, ranks)
+    else:
+        units = named_units(read_groups(groups, frame))
+    rng = np.random.default_rng(arguments.seed)
+    held = hold_out(ranks[:, None], arguments.test_share, rng, units)
     test = frame[held]
     scored = (test, "held-out rows") if len(test) else (frame, "training rows")
     if is_whole:
         return frame[~held], *scored
-    return (batch[~batch.index.isin(test.index)] for batch in map(typed, batches())), *scored
+    key = [groups] if groups else list(units.key)
+    tested = _hashes(test, key)
+    return (b[~np.isin(_hashes(b, key), tested)] for b in map(typed, batches())), *scored
 
 
 def _survey(
@@ -64,10 +79,16 @@ def _survey(
     return joined(parts), highest == 1, zero_led
 
 
-def _test_rows(target: pd.Series, share: float, seed: int) -> np.ndarray:
-    if not 0 <= share < 1:
-        raise ValueError(f"--test-share must be at least 0 and below 1: got {share}.")
+def _ranks(target: pd.Series) -> np.ndarray:
     codes, texts = distinct_texts(target, "the target")
     require_labels(codes >= 0, target)
-    ranks = np.argsort(sorted_order(texts))[codes]
-    return hold_out(ranks[:, None], share, np.random.default_rng(seed))
+    return np.argsort(sorted_order(texts))[codes]
+
+
+def _hashes(frame: pd.DataFrame, key: list[str]) -> np.ndarray:
+    """A number for each row's values in the `key` columns. With none, or all blank, its own."""
+    own = pd.util.hash_array(frame.index.to_numpy())
+    if not key:
+        return own
+    parts = pd.DataFrame({name: read_groups(name, frame) for name in key})
+    return np.where(parts.any(axis=1), pd.util.hash_pandas_object(parts, index=False), own)

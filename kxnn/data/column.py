@@ -12,12 +12,13 @@ from kxnn.data import cells as read
 from kxnn.data.cells import Kind
 from kxnn.data.knots import knot_budget, place_knots, reach, spread_evenly, tally
 from kxnn.data.rounding import single, unambiguous, with_roundings
+from kxnn.data.units import Counts
 from kxnn.maths.axes import UNSEEN, Axis, interpolation
 from kxnn.utils.checks import unused
 from kxnn.utils.types import Array
 
-MAX_LEVELS = 512
-"""Levels with an effect of their own. Rarer ones share one."""
+MAX_LEVELS, MAX_ORDERED = 100_000, 512
+"""Levels with an effect of their own, beyond which rarer ones share one; and with an order."""
 MANY_LEVELS, RARE = 32, 3
 """A column with more than MANY_LEVELS also pools the levels that have under RARE rows."""
 POOLED, BLANK = "(other)", "(blank)"
@@ -168,19 +169,20 @@ class Column:
         name: str,
         cells: pd.Series,
         weights: Array,
+        counts: Counts,
         kind: Kind,
         codes: Sequence[float],
         most_knots: int,
     ) -> "Column":
         """Find a column's slots."""
         if kind != "levels":
-            return _learn_numbers(name, kind, cells, weights, codes, most_knots)
+            return _learn_numbers(name, kind, cells, weights, counts, codes, most_knots)
         if codes:
             raise ValueError(
                 f"special_values is for numeric columns, but {name!r} holds levels, which have an "
                 "effect each already."
             )
-        return _learn_levels(name, cells, weights)
+        return _learn_levels(name, cells, weights, counts)
 
 
 def _learn_numbers(
@@ -188,6 +190,7 @@ def _learn_numbers(
     kind: read.Kind,
     cells: pd.Series,
     weights: Array,
+    counts: Counts,
     codes: Sequence[float],
     most_knots: int,
 ) -> Column:
@@ -200,7 +203,7 @@ def _learn_numbers(
     codes = [code for code in declared if (values == code).any()]
     blank = np.isnan(values)
     plain = ~blank & ~np.isin(values, codes)
-    most_in_pairs = knot_budget(len(values))[1]
+    most_in_pairs = knot_budget(counts.units)[1]
     distinct, totals = tally(values[plain], weights[plain])
     knots, ranks, standard = place_knots(distinct, totals, most_knots)
     mass = [weights[values == code].sum() for code in codes] + [weights[blank].sum()] * int(
@@ -219,17 +222,17 @@ def _learn_numbers(
     return replace(column, unseen_codes=unseen, date_order=order)
 
 
-def _learn_levels(name: str, cells: pd.Series, weights: Array) -> Column:
+def _learn_levels(name: str, cells: pd.Series, weights: Array, counts: Counts) -> Column:
     codes, texts = read.distinct_texts(cells, f"column {name!r}")
     filled = codes >= 0
-    counts = np.bincount(codes[filled], minlength=len(texts))
+    sizes = counts.by_level(codes, len(texts))
     totals = np.bincount(codes[filled], weights[filled], minlength=len(texts))
     order = _level_order(cells, texts)
-    is_ordered = bool(getattr(cells.dtype, "ordered", False)) and len(texts) <= MAX_LEVELS
-    is_ordered &= len(texts) <= MANY_LEVELS or counts.mean() > 1.5  # An ID can have an order too.
+    is_ordered = bool(getattr(cells.dtype, "ordered", False)) and len(texts) <= MAX_ORDERED
+    is_ordered &= len(texts) <= MANY_LEVELS or sizes.mean() > 1.5  # An ID can have an order too.
     commonest = order[np.argsort(-totals[order], kind="stable")]
     if len(texts) > MANY_LEVELS and not is_ordered:
-        commonest = commonest[counts[commonest] >= RARE][:MAX_LEVELS]
+        commonest = commonest[sizes[commonest] >= RARE][:MAX_LEVELS]
     is_own = np.isin(order, commonest)
     own, rare = order[is_own], order[~is_own]
     has_blank = not filled.all()
@@ -237,9 +240,9 @@ def _learn_levels(name: str, cells: pd.Series, weights: Array) -> Column:
     mass += [weights[~filled].sum()] * has_blank
 
     ranks = standard = np.zeros(0)
-    most_in_pairs = knot_budget(len(cells))[1]
+    most_in_pairs = knot_budget(counts.units)[1]
     if is_ordered and len(own):
-        _, ranks, standard = place_knots(np.arange(len(own), dtype=float), totals[own], MAX_LEVELS)
+        _, ranks, standard = place_knots(np.arange(len(own), dtype=float), totals[own], MAX_ORDERED)
         shared = spread_evenly(ranks, max(most_in_pairs, MANY_LEVELS))
         coarse = np.interp(np.arange(len(own)), shared, np.arange(len(shared)))
     else:

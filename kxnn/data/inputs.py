@@ -11,6 +11,7 @@ from kxnn.data.batches import Steps, batches, joined
 from kxnn.data.frames import as_columns, as_vector
 from kxnn.data.rows import Rows
 from kxnn.data.target import THE_TARGET, Target, read_weights, total_offset
+from kxnn.data.units import read_groups
 from kxnn.utils.types import Array
 
 SHIFTS = "exposure", "offset"
@@ -26,7 +27,8 @@ class Labelled:
     shifts: dict[str, Any]
     """The arguments `exposure` and `offset`: None, a column's name, or a value per row."""
     reserved: list[str]
-    """The columns that were named as the target, the weights or a shift, and are no features."""
+    """The columns that were named in another role, and are no features."""
+    groups: pd.Series | None = None
 
     def __len__(self) -> int:
         return len(self.frame)
@@ -39,6 +41,7 @@ class Labelled:
             frame=joined([part.frame for part in parts]),
             y=pd.concat([part.y for part in parts]),
             weights=np.concatenate([part.weights for part in parts]),
+            groups=None if parts[0].groups is None else pd.concat([p.groups for p in parts]),
         )
 
     def take(self, chosen: Array) -> "Labelled":
@@ -47,7 +50,8 @@ class Labelled:
             for role, each in self.shifts.items()
         }
         parts = self.frame[chosen], self.y[chosen], self.weights[chosen]
-        return Labelled(*parts, shifts, self.reserved)
+        groups = None if self.groups is None else self.groups[chosen]
+        return Labelled(*parts, shifts, self.reserved, groups)
 
     def with_shifts(self, target: Target) -> Target:
         """The target, noting that from now on predictions need these shifts."""
@@ -89,11 +93,11 @@ def labelled(
     sample_weight: Any,
     read: Callable[[Any], pd.DataFrame],
     steps: Steps | None = None,
-    **shifts: Any,
+    **per_row: Any,
 ) -> Iterator[Labelled]:
     """The batches of a table or a stream, less the rows of weight 0. There is at least one."""
     rows = used = 0
-    for frame, given in batches(x, read, steps, y=y, sample_weight=sample_weight, **shifts):
+    for frame, given in batches(x, read, steps, y=y, sample_weight=sample_weight, **per_row):
         if len(frame):
             batch = _checked(frame, **given)
             weighs = batch.weights > 0
@@ -106,13 +110,18 @@ def labelled(
         raise ValueError("Every sample_weight is zero. At least one weight must be above zero.")
 
 
-def _checked(frame: pd.DataFrame, y: Any, sample_weight: Any, **shifts: Any) -> Labelled:
+def _checked(
+    frame: pd.DataFrame, y: Any, sample_weight: Any, groups: Any = None, **shifts: Any
+) -> Labelled:
     if y is None:
         raise ValueError("This requires y to be passed, but the target y is None.")
-    reserved = [each for each in (y, sample_weight, *shifts.values()) if isinstance(each, str)]
+    reserved = [
+        each for each in (y, sample_weight, groups, *shifts.values()) if isinstance(each, str)
+    ]
     weights, y = read_weights(sample_weight, frame), as_columns(y, THE_TARGET, frame)
     shifts = {
         role: each if each is None or isinstance(each, str) else as_vector(each, role, frame)
         for role, each in shifts.items()
     }
-    return Labelled(frame, y, weights, shifts, reserved)
+    groups = None if groups is None else read_groups(groups, frame)
+    return Labelled(frame, y, weights, shifts, reserved, groups)

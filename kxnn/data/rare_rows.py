@@ -8,12 +8,12 @@ import numpy as np
 import pandas as pd
 
 from kxnn.data.cells import distinct_values
-from kxnn.data.column import RARE
+from kxnn.data.column import MAX_LEVELS, RARE
 from kxnn.utils.types import Array
 
-MOST_LEVELS, MOST_NUMBERS = 10_000, 128
-"""A column with more distinct values than this gets no rows for them."""
-MOST_ROWS = 60_000
+MOST_NUMBERS = 128
+"""A numeric column with more distinct values than this gets no rows for them."""
+MOST_ROWS = RARE * MAX_LEVELS
 
 
 class RareRows:
@@ -28,7 +28,7 @@ class RareRows:
         for side, table in enumerate(tables):
             for name, cells in table.items():
                 is_number = cells.dtype.kind in "fiumM" and name not in self.categorical
-                watch = _Watch(MOST_NUMBERS if is_number else MOST_LEVELS, self.codes)
+                watch = _Watch(MOST_NUMBERS if is_number else MAX_LEVELS, self.codes)
                 self.watches.setdefault((side, name), watch).add(first, cells)
 
     def rows(self) -> Array:

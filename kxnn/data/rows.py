@@ -1,11 +1,12 @@
 """Encoded rows, and their split for validation."""
 
 import zlib
-from collections.abc import Sequence
-from dataclasses import dataclass, fields
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
+from kxnn.data.units import Units
 from kxnn.utils.types import Array
 
 SPARE_SHARE, MOST_SPARE_ROWS = 0.1, 10_000
@@ -24,19 +25,27 @@ class Rows:
     """(rows, 1), near 1; with several tasks (rows, outputs), and 0 where a label is blank"""
     offset: Array
     """(rows, 1) or (rows, outputs)"""
+    units: Units = field(default_factory=Units)
 
     def __len__(self) -> int:
         return len(self.y)
 
     def arrays(self) -> list[Array]:
-        return [getattr(self, field.name) for field in fields(self)]
+        return [self.positions, self.y, self.weights, self.offset]
 
     @classmethod
     def joined(cls, parts: Sequence["Rows"]) -> "Rows":
-        return cls(*map(np.concatenate, zip(*(part.arrays() for part in parts), strict=True)))
+        """Its rows are each their own unit."""
+        return cls.of(map(np.concatenate, zip(*(part.arrays() for part in parts), strict=True)))
+
+    @classmethod
+    def of(cls, arrays: Iterable[Array]) -> "Rows":
+        """The inverse of `arrays`."""
+        positions, y, weights, offset = arrays
+        return cls(positions, y, weights, offset)
 
     def take(self, index: Array | slice) -> "Rows":
-        return Rows(*(array[index] for array in self.arrays()))
+        return replace(self.of(each[index] for each in self.arrays()), units=self.units.take(index))
 
     def average(self, values: Array) -> Array:
         """The weighted mean of each column of (rows, outputs) values."""
@@ -64,19 +73,22 @@ def validation_share(share: float | None, rows: int) -> float:
     return min(SPARE_SHARE, MOST_SPARE_ROWS / rows) if share is None else share
 
 
-def hold_out(y: Array, share: float | None, rng: np.random.Generator) -> Array:
-    """Mark validation rows, stratified by the target.
+def hold_out(y: Array, share: float | None, rng: np.random.Generator, units: Units) -> Array:
+    """Mark validation rows, stratified by the target, and with no unit divided.
 
-    One row is drawn from each run of neighbours in the target's order, which balances classes and
+    One is drawn from each run of neighbours in the target's order, which balances classes and
     numbers alike. A class whose rows would all be drawn stays in training.
     """
-    count = min(int(np.ceil(validation_share(share, len(y)) * len(y))), len(y) - 1)
-    order = np.lexsort((rng.random(len(y)), *y.T))
-    edges = np.linspace(0, len(y), count + 1).astype(int)
-    held = np.zeros(len(y), bool)
-    held[order[rng.integers(edges[:-1], edges[1:])]] = True
+    share = validation_share(share, len(y))
+    numbers = np.asarray(units.numbers) if units.stay_together else np.arange(len(y))
+    means = [np.bincount(numbers, column) / np.bincount(numbers) for column in y.T]
+    size = len(means[0])
+    order = np.lexsort((rng.random(size), *means))
+    edges = np.linspace(0, size, min(int(np.ceil(share * size)), size - 1) + 1).astype(int)
+    drawn = np.zeros(size, bool)
+    drawn[order[rng.integers(edges[:-1], edges[1:])]] = True
     for column in y.T:
         for is_class in (column == 0, column == 1):
-            if not (is_class & ~held).any():
-                held &= ~is_class
-    return held
+            if drawn[numbers[is_class]].all():
+                drawn[numbers[is_class]] = False
+    return drawn[numbers]

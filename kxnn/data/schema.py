@@ -12,6 +12,7 @@ from kxnn.data.cells import Kind, kind_of
 from kxnn.data.column import Column
 from kxnn.data.frames import as_frame, check_unique, is_unnamed, require_columns
 from kxnn.data.knots import knot_budget
+from kxnn.data.units import Counts
 from kxnn.maths.axes import Axis
 from kxnn.utils.checks import check_choice
 from kxnn.utils.threads import in_threads
@@ -81,6 +82,7 @@ class Schema:
         detail: int = 1,
         most_knots: Mapping[str, int] | None = None,
         numeric: Collection[str] = (),
+        counts: Counts | None = None,
     ) -> "Schema":
         """Learn every column from the training rows.
 
@@ -99,13 +101,16 @@ class Schema:
             for name in names:
                 check_choice(f"column in {argument}", name, frame.columns)
         weights = np.ones(len(frame)) if weights is None else weights
-        usual, most_knots = detail * knot_budget(len(frame))[0], most_knots or {}
+        counts = counts or Counts(np.ones(len(frame)), len(frame))
+        usual, most_knots = detail * knot_budget(counts.units)[0], most_knots or {}
 
         def learn(name: str) -> Column:
             cells, codes = frame[name], special_values.get(name, ())
             declared: dict[bool, Kind] = {name in numeric: "number", name in categorical: "levels"}
             kind = declared.get(True) or kind_of(cells, f"column {name!r}")
             codes = codes or (shared if kind == "number" else ())
-            return Column.learn(name, cells, weights, kind, codes, most_knots.get(name, usual))
+            return Column.learn(
+                name, cells, weights, counts, kind, codes, most_knots.get(name, usual)
+            )
 
         return cls(tuple(in_threads(learn, frame.columns.tolist(), len(frame))))

@@ -15,6 +15,7 @@ from kxnn.data.inputs import Labelled
 from kxnn.data.rare_rows import RareRows
 from kxnn.data.rows import validation_share
 from kxnn.data.shards import OnDisk
+from kxnn.data.units import draw_lots
 from kxnn.utils.types import Array
 
 
@@ -56,7 +57,7 @@ class Stream(OnDisk):
             self.chance = self.unusual_chance = size / count
         self.held_chance = min(validation_share(validation_split, count), size / count)
         # Simulated data may have come from the same seed, and a column would then pick the rows.
-        self.seed = rng.integers(2**63)
+        self.seed = int(rng.integers(2**63))
 
         parts, held = [], []
         for batch, shares, is_held in self._shares():
@@ -94,6 +95,11 @@ class Stream(OnDisk):
                 chances[~batch.y.isin([self.usual]).to_numpy()] = self.unusual_chance
             is_rare = np.isin(first + np.arange(len(batch)), self.rare_rows)
             chances[is_rare], first = 1, first + len(batch)
-            is_held = (rng.random(len(batch)) < self.held_chance) & ~is_rare
-            shares = (rng.random(len(batch)) < chances) * (self.chance / chances)
+            if batch.groups is None:
+                held_lots, lots = rng.random((2, len(batch)))
+                is_held = (held_lots < self.held_chance) & ~is_rare
+            else:
+                held_lots, lots = draw_lots(batch.groups, self.seed)
+                is_held = held_lots < self.held_chance
+            shares = (lots < chances) * (self.chance / chances)
             yield batch, np.where(is_held, 1.0, shares), is_held

@@ -85,8 +85,7 @@ def _why_no_terms(fitted: Fitted, rows: Rows, outliers: bool) -> str:
         f"{len(rows)} rows are too few to show an effect": len(rows) < FEW_ROWS,
         f"{events} events are too few to show an effect": events < FEW_EVENTS,
         "the constraints run against the data": bool(fitted.guarantees),
-        "no column predicts the target on its own. Check that the target's rows match the table's. "
-        "GAMINet(heredity='none') finds columns that act only in pairs": True,
+        "no column predicts the target. Check that the target's rows match the table's": True,
     }
     cause = next(text for text, applies in causes.items() if applies)
     return f"No term survived, so every row gets one prediction. The likely cause: {cause}."

@@ -16,7 +16,6 @@ from kxnn.utils.types import Array
 
 TOLERANCE = 1e-5
 """Of float32 rounding, relative to the largest value in the tables."""
-STORED_TOLERANCE = 1e-3
 
 
 class VerificationError(AssertionError):
@@ -51,16 +50,11 @@ class Verification:
         return printable(text if printable("η") == "η" else text.replace("η", "eta"))
 
 
-def verify(
-    fitted: Fitted, costs: Mapping[str, float], stored: Mapping[Term, Array] | None
-) -> Verification:
-    """`stored` are a finished fit's tables before the layers enforce the shapes."""
-    return Verification(tuple(_checks(fitted, costs, stored)))
+def verify(fitted: Fitted, costs: Mapping[str, float]) -> Verification:
+    return Verification(tuple(_checks(fitted, costs)))
 
 
-def _checks(
-    fitted: Fitted, costs: Mapping[str, float], stored: Mapping[Term, Array] | None
-) -> Iterator[Check]:
+def _checks(fitted: Fitted, costs: Mapping[str, float]) -> Iterator[Check]:
     tables = {term: each.values / fitted.target.scale for term, each in fitted.effects.items()}
     columns = fitted.schema.names
     broken = sum(not np.isfinite(each).all() for each in (*tables.values(), fitted.intercept))
@@ -74,14 +68,6 @@ def _checks(
             else f"η is {shape} in {columns[subject]}"
         )
         yield Check(claim, violation, violation <= TOLERANCE, costs.get(cost_key(subject, shape)))
-    # The layers correct any weights. A finished fit needs no correction, so that shows tampering.
-    if fitted.guarantees and stored is not None:
-        violation = max(_violations(fitted, stored).values())
-        yield Check(
-            "the stored weights keep these shapes unaided",
-            violation,
-            violation <= STORED_TOLERANCE,
-        )
 
     for _, kind in groupby(sorted(tables), type):
         terms = list(kind)
@@ -96,6 +82,6 @@ def _violations(fitted: Fitted, tables: Mapping[Term, Array]) -> dict[tuple, flo
     for output in range(fitted.target.outputs):
         flat = {term: table[..., output].ravel() for term, table in tables.items()}
         for requirement in requirements(fitted.guarantees, flat):
-            key, margins = (requirement.subject, requirement.shape), requirement.margins(flat)[0]
+            key, margins = (requirement.subject, requirement.shape), requirement.margins(flat)
             worst[key] = float(np.max([worst.get(key, 0.0), abs(margins.min(initial=0)) / size]))
     return worst

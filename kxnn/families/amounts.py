@@ -66,6 +66,7 @@ class Gamma(LogLinkFamily):
 
     name = "gamma"
     support = "above 0"
+    has_heavy_tail = True
 
     def loss(self, y: Tensor, eta: Tensor) -> Tensor:
         gap = ops.log(y) - eta
@@ -87,6 +88,7 @@ class Tweedie(LogLinkFamily):
     """Amounts with exact zeros, such as claim costs, with variance φμ^power for 1 < power < 2."""
 
     name = "tweedie"
+    has_heavy_tail = True
     power: float = 1.5
 
     def __post_init__(self) -> None:

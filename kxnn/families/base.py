@@ -35,6 +35,10 @@ class Family(ABC):
     outlier_gap: ClassVar[float] = 8.0
     """A target this many times as far out as all others is likely an error."""
     has_classes: ClassVar[bool] = False
+    has_own_dispersion: ClassVar[bool] = False
+    """Whether the dispersion is 1 in theory, as for counts."""
+    has_heavy_tail: ClassVar[bool] = False
+    """Whether a few huge targets are to be expected, as of claims."""
     has_joint_outputs: ClassVar[bool] = False
     """Whether each mean depends on every output's η."""
     is_least_squares: ClassVar[bool] = False

@@ -25,7 +25,7 @@ class Binomial(Family):
     loss_name = "log loss"
     support = "one of two classes, or a share from 0 to 1"
     keras_losses = ("binary_crossentropy",)
-    has_classes = True
+    has_classes = has_own_dispersion = True
     nats_per_loss = 1.0
 
     def link(self, mean: Array) -> Array:
@@ -65,7 +65,7 @@ class Multinomial(Family):
     loss_name = "log loss"
     keras_losses = ("categorical_crossentropy", "sparse_categorical_crossentropy")
     has_joint_outputs = True
-    has_classes = True
+    has_classes = has_own_dispersion = True
     nats_per_loss = 1.0
 
     def link(self, mean: Array) -> Array:

@@ -20,6 +20,7 @@ class Poisson(LogLinkFamily):
 
     name = "poisson"
     keras_losses = ("poisson",)
+    has_own_dispersion = True
 
     def loss(self, y: Tensor, eta: Tensor) -> Tensor:
         return 2 * (tf.math.xlogy(y, y) - y * eta - y + ops.exp(eta))
@@ -42,6 +43,7 @@ class NegativeBinomial(LogLinkFamily):
     name = "negative_binomial"
     loss_name = "log loss"
     nats_per_loss = 1.0
+    has_own_dispersion = True
     alpha: float = 1.0
     fixed: bool = False
 

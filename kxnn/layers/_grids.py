@@ -15,6 +15,8 @@ from kxnn.utils.types import Array, Tensor
 
 Slots: TypeAlias = Array | None
 
+LARGEST_TRIANGLE = 1024
+
 
 def take(values: Tensor, indices: Tensor, axis: int = 0) -> Tensor:
     """`ops.take` without its wrapping of negative indices, which costs more than the look-up."""
@@ -126,6 +128,8 @@ def integrate(kernel: Tensor, steps: Sequence[Tensor]) -> Tensor:
 
 def running_sum(values: Tensor, axis: int = 1) -> Tensor:
     """`cumsum`, as a product with a triangle, which is much faster under XLA."""
+    if values.shape[axis] > LARGEST_TRIANGLE:
+        return ops.cumsum(values, axis)
     triangle = np.tri(values.shape[axis], dtype=keras.backend.standardize_dtype(values.dtype))
     return ops.moveaxis(ops.tensordot(values, triangle, axes=[[axis], [1]]), -1, axis)
 

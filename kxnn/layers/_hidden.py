@@ -8,7 +8,7 @@ import keras
 import numpy as np
 from keras import ops
 
-from kxnn.layers._grids import Slots, pick
+from kxnn.layers._grids import Slots, pick, put
 from kxnn.utils.types import Array, Tensor
 
 
@@ -22,6 +22,22 @@ def add_filled(layer: keras.Layer, name: str, values: Array, trainable: bool = F
         dtype="int64" if values.dtype.kind == "i" else None,
         trainable=trainable,
     )
+
+
+def own_weights(layer: keras.Layer) -> dict[str, Tensor]:
+    """A layer's weights without its sublayers', under the names that they have in a file."""
+    own = layer._trainable_variables + layer._non_trainable_variables
+    return {str(place): weight for place, weight in enumerate(own)}
+
+
+def save_first(layer: keras.Layer, store: Any, terms: int) -> None:
+    for name, weight in own_weights(layer).items():
+        store[name] = weight.numpy()[:terms]
+
+
+def load_first(layer: keras.Layer, store: Any) -> None:
+    for name, weight in own_weights(layer).items():
+        put(weight, np.arange(len(store[name])), np.asarray(store[name]))
 
 
 class FullPrecision(keras.Layer):

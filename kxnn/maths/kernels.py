@@ -1,8 +1,9 @@
 """Prior covariances of tables, each as a factor F with covariance F Fᵀ."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import lru_cache, reduce
+from typing import NamedTuple
 
 import numpy as np
 
@@ -16,25 +17,60 @@ BLUR = 0.05
 """The width, in ranks, over which a pair's local activity is averaged."""
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Prior:
     """What a model says about a term's smoothness. The evidence settles the rest."""
 
     degrees: float | None = None
     """Degrees of freedom that the user fixed."""
-    jumps: bool = False
+    is_kept: bool = False
+    """Whether its levels and its straight trend are left unshrunk."""
+    jumps: bool = True
     """Whether a curve may gather its change in a few steps."""
     full_rank: bool = False
     """Whether a curve must be able to bend at any single knot."""
+    is_plain: bool = False
+    odds: Array | None = None
+    """Of each height, where other candidates have taught them."""
+
+    @property
+    def is_free(self) -> bool:
+        """Whether the evidence decides all."""
+        return self.degrees is None and not self.is_kept
+
+    def plain(self) -> "Prior":
+        return replace(self, jumps=False, is_plain=True)
 
 
-def factors(axes: Sequence[Axis], rank: int) -> list[Array]:
-    """The (cells, columns) factors among which a term chooses.
+class Kernel(NamedTuple):
+    factor: Array
+    """(cells, columns)"""
+    lead: int = 0
+    """So many first columns stay components of their own."""
 
-    With several axes they are the `rank` smoothest products of the axes' modes.
-    """
-    if len(axes) == 1:
-        return _curve_factors(axes[0])
+
+def curves(axis: Axis, prior: Prior) -> list[Kernel]:
+    """The kernels among which a main effect chooses, the roughest first."""
+    walk = _random_walk(axis)
+    if axis.knots < 3:
+        return [Kernel(_with_unordered(axis, walk))]
+    rough = np.linalg.cholesky(walk @ walk.T + NUGGET**2 * np.eye(axis.knots))
+    # The values' own scale serves straight lines; ranks serve skewed features.
+    by_value, by_rank = _waves(axis.standard), _waves(axis.ranks)
+    chosen = [(rough, 0), (by_value, 1), (by_rank, 0), (_polynomials(axis.standard), 1), (walk, 0)]
+    if prior.degrees is not None or prior.is_plain:
+        chosen = chosen[1:2]
+    elif prior.full_rank:
+        chosen = chosen[:1]
+    if prior.is_free:
+        return [Kernel(_with_unordered(axis, curve), lead) for curve, lead in chosen]
+    fixed = _with_unordered(axis, by_value[:, :1])
+    rests = (np.pad(curve, [(0, axis.size - axis.knots), (0, 0)]) for curve, _ in chosen)
+    return [Kernel(np.column_stack([fixed, rest]), fixed.shape[1]) for rest in rests]
+
+
+def surfaces(axes: Sequence[Axis], rank: int) -> list[Kernel]:
+    """The kernels among which an interaction chooses: the `rank` smoothest products of modes."""
     functions, spectra = zip(*map(modes, axes), strict=True)
     separable = reduce(np.multiply.outer, spectra)
     isotropic = reduce(np.add.outer, [1 / each for each in spectra]) ** -2.0
@@ -45,13 +81,13 @@ def factors(axes: Sequence[Axis], rank: int) -> list[Array]:
         places = zip(functions, np.unravel_index(largest, variances.shape), strict=True)
         for own, index in reversed(list(places)):
             products = (own[:, None, index] * products).reshape(-1, len(largest))
-        chosen.append(products)
+        chosen.append(Kernel(products))
     return chosen
 
 
-def localised(factor: Array, axes: Sequence[Axis], table: Array) -> Array:
+def localised(kernel: Kernel, axes: Sequence[Axis], table: Array) -> Kernel:
     """A pair's factor with more variance where its table twists, and less where it is flat."""
-    first, second = axes
+    (first, second), factor = axes, kernel.factor
     surface = table.reshape(first.size, second.size)[: first.knots, : second.knots]
     twists = np.diff(np.diff(surface, axis=0), axis=1) ** 2
     blurs = []
@@ -65,15 +101,15 @@ def localised(factor: Array, axes: Sequence[Axis], table: Array) -> Array:
     local = envelope[..., None] * factor.reshape(first.size, second.size, -1)
     local -= np.tensordot(first.mass, local, axes=(0, 0))
     local -= np.tensordot(second.mass, local, axes=(0, 1))[:, None]
-    return local.reshape(factor.shape)
+    return Kernel(local.reshape(factor.shape))
 
 
-def jumpy(axis: Axis, table: Array) -> Array:
+def jumpy(axis: Axis, table: Array) -> Kernel:
     """A random walk whose steps are large where the table's are. Repeated, it sharpens jumps."""
     sizes = np.diff(table[: axis.knots]) ** 2
     variances = sizes / (sizes.sum() + 1e-300) + 1e-4 * np.diff(axis.ranks)
     steps = np.tri(axis.knots, k=-1)[:, :-1] * np.sqrt(variances)
-    return _with_unordered(axis, steps)
+    return Kernel(_with_unordered(axis, steps))
 
 
 @lru_cache(maxsize=256)
@@ -87,16 +123,6 @@ def modes(axis: Axis) -> tuple[Array, Array]:
     variances, vectors = np.linalg.eigh(factor.T @ (axis.mass[:, None] * factor))
     kept = np.flatnonzero(variances > 1e-9 * variances[-1])[::-1]
     return factor @ vectors[:, kept] / np.sqrt(variances[kept]), variances[kept] / variances[-1]
-
-
-def _curve_factors(axis: Axis) -> list[Array]:
-    walk = _random_walk(axis)
-    if axis.knots < 3:
-        return [_with_unordered(axis, walk)]
-    # The values' own scale serves straight lines; ranks serve skewed features.
-    rough = np.linalg.cholesky(walk @ walk.T + NUGGET**2 * np.eye(axis.knots))
-    curves = [rough, _waves(axis.standard), _waves(axis.ranks), _polynomials(axis.standard)]
-    return [_with_unordered(axis, curve) for curve in curves]
 
 
 def _random_walk(axis: Axis) -> Array:

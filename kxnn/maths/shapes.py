@@ -15,7 +15,7 @@ SIGNS = {"increasing": 1, "decreasing": -1, "convex": 1, "concave": -1}
 def rises(knots: int, size: int) -> sparse.csr_array:
     """The (knots - 1, size) matrix of a table's rise over each interval between knots."""
     shape = (max(knots - 1, 0), size)
-    return sparse.csr_array(np.eye(*shape, k=1) - np.eye(*shape))
+    return sparse.csr_array(sparse.eye_array(*shape, k=1) - sparse.eye_array(*shape))
 
 
 def bends(knots: Array, size: int) -> sparse.csr_array:
@@ -43,15 +43,23 @@ class Requirement:
     """By pair, the (differences × partner slots, cells) operator."""
     count: int = 0
 
-    def margins(self, tables: Mapping[Any, Array]) -> tuple[Array, dict[Any, sparse.csr_array]]:
-        """Each difference at its worst, and by term the operator that gives that worst case."""
-        rows = dict(self.curves)
+    def margins(self, tables: Mapping[Any, Array]) -> Array:
+        """Each difference at its worst."""
+        margins = sum(
+            (each @ tables[key] for key, each in self.curves.items()), np.zeros(self.count)
+        )
         for key, operator in self.surfaces.items():
-            values = (operator @ tables[key]).reshape(self.count, -1)
-            worst = np.arange(self.count) * values.shape[1] + values.argmin(axis=1)
-            rows[key] = sparse.diags_array(1.0 * (values.min(axis=1) < 0)) @ operator[worst]
-        start = np.zeros(self.count)
-        return sum((operator @ tables[key] for key, operator in rows.items()), start), rows
+            margins += (operator @ tables[key]).reshape(self.count, -1).min(axis=1, initial=0)
+        return margins
+
+    def worst(self, tables: Mapping[Any, Array], chosen: Array) -> dict[Any, sparse.csr_array]:
+        """By term, the operator that gives the `chosen` margins."""
+        rows = {key: operator[chosen] for key, operator in self.curves.items()}
+        for key, operator in self.surfaces.items():
+            values = (operator @ tables[key]).reshape(self.count, -1)[chosen]
+            rows[key] = own = operator[chosen * values.shape[1] + values.argmin(axis=1)]
+            own.data *= np.repeat(values.min(axis=1) < 0, np.diff(own.indptr))
+        return rows
 
 
 def cost_key(subject: Any, shape: str) -> str:

@@ -28,6 +28,8 @@ from kxnn.models.reading import Given, Validation
 from kxnn.terms.fitted import Fitted
 from kxnn.terms.group import Terms
 from kxnn.terms.guarantees import make_guarantees, read_shapes
+from kxnn.terms.judgement import overrule, read_smooth
+from kxnn.terms.mains import MainEffects
 from kxnn.terms.network import AdditiveNetwork
 from kxnn.training.job import Record, Schedule
 from kxnn.training.objective import Objective
@@ -59,6 +61,10 @@ class AdditiveModel(keras.Model, ABC):
         monotone: By column, "increasing" or "decreasing". It holds for η as a whole, on the whole
             line, whatever the other columns hold. Blanks and special codes are exempt.
         curvature: By column, "convex" or "concave", likewise, within the training range.
+        keep: Columns whose main effects are never pruned. Their levels and straight trends are
+            not shrunk, as in a GLM.
+        smooth: By column, the degrees of freedom of its curve, from 1 (a straight line) to 15.
+            Such a curve is kept too.
         hidden_units: Widths of each subnetwork's hidden layers. By default it has none after
             Newton steps, and the paper's from random weights.
         activation: Their activation.
@@ -88,6 +94,8 @@ class AdditiveModel(keras.Model, ABC):
         special_values: Mapping[str, Sequence[float]] | Sequence[float] | None = None,
         monotone: Mapping[str, str] | None = None,
         curvature: Mapping[str, str] | None = None,
+        keep: Sequence[str] = (),
+        smooth: Mapping[str, float] | None = None,
         hidden_units: Sequence[int] | None = None,
         activation: Any = None,
         init: str = "newton",
@@ -102,9 +110,8 @@ class AdditiveModel(keras.Model, ABC):
         check_count("seed", 0 if seed is None else seed)
         self.family = "auto" if family == "auto" else families.get(family)
         self.positive_class = np.asarray(positive_class).item()
-        self.categorical = tuple(
-            map(str, [categorical] if isinstance(categorical, str) else categorical)
-        )
+        self.categorical, self.keep = _names(categorical), _names(keep)
+        self.smooth = read_smooth(smooth, init)
         self.special_values: Any = (
             {str(name): _codes(codes) for name, codes in (special_values or {}).items()}
             if isinstance(special_values, Mapping | None)
@@ -163,6 +170,12 @@ class AdditiveModel(keras.Model, ABC):
         }
         with self.distribute_strategy.scope():
             groups = self.make_terms(schema, outputs=target.outputs, dtype=self.dtype, **network)
+            overrule(
+                next(g for g in groups if isinstance(g, MainEffects)),
+                schema,
+                self.keep,
+                self.smooth,
+            )
             unbound = {feature for group in groups for feature in group.unbound}
             guarantees = make_guarantees(self.monotone, self.curvature, schema, target, unbound)
             for group in groups if hidden and self.init == "newton" else ():
@@ -214,12 +227,13 @@ class AdditiveModel(keras.Model, ABC):
         *,
         exposure: Any = None,
         offset: Any = None,
+        groups: Any = None,
         rows_in_memory: int | None = None,
     ) -> keras.callbacks.History:
         """Train through the model's phases. A second call goes on tuning the present model.
 
-        The arguments keep Keras's meaning. Each of `y`, `sample_weight`, `exposure` and `offset`
-        is a value per row, one number, or the name of a column, which is then no feature.
+        The arguments keep Keras's meaning. Each of `y`, `sample_weight`, `exposure`, `offset` and
+        `groups` is a value per row, or the name of a column, which is then no feature.
 
         Args:
             x: A DataFrame, a dict of columns or an array, with raw values. Or a stream of them: a
@@ -231,6 +245,8 @@ class AdditiveModel(keras.Model, ABC):
             class_weight: A weight by label, or "balanced".
             exposure: Multiplies the mean, under a log link.
             offset: Is added to η.
+            groups: Each row's customer, patient or site. The evidence and the bands then count
+                groups and not rows, and a group is never divided for validation.
             rows_in_memory: The size of a stream's sample, which sets the knots and chooses the
                 terms. By default 500,000 rows, or 15 million cells if that is less.
         """
@@ -249,7 +265,7 @@ class AdditiveModel(keras.Model, ABC):
             validation_data,
             Steps(validation_batch_size or batch_size, validation_steps),
         )
-        given = Given(x, y, sample_weight, class_weight, exposure, offset, rows_in_memory)
+        given = Given(x, y, sample_weight, class_weight, exposure, offset, groups, rows_in_memory)
         return fitting.fit(self, given, judged, schedule, keras.tree.flatten(callbacks or []))
 
     def predict(
@@ -421,8 +437,7 @@ class AdditiveModel(keras.Model, ABC):
     def checks(self) -> verification.Verification:
         """`verify`, with no error."""
         fitted = self.fitted()
-        stored = self.network.read(enforced=False) if self.network.is_finished else None
-        return verification.verify(fitted, self.record.costs, stored)
+        return verification.verify(fitted, {} if self.network.has_moved() else self.record.costs)
 
     def summary(self, print_fn: Callable[[str], Any] | None = None, **keras_options: Any) -> None:
         """Print how each column was read, the kept terms, and what any tuning gained.
@@ -579,6 +594,10 @@ class AdditiveModel(keras.Model, ABC):
     def workers(self) -> Workers:
         """The workers of the strategy in whose scope the model was made."""
         return Workers(self.distribute_strategy)
+
+
+def _names(names: Any) -> tuple[str, ...]:
+    return tuple(map(str, [names] if isinstance(names, str) else names))
 
 
 def _codes(codes: Any) -> tuple[float, ...]:

@@ -40,8 +40,9 @@ class EBM(AdditiveModel):
         self, *, options: Mapping[str, Any] | None = None, pair_count: int = 0, **shared: Any
     ) -> None:
         super().__init__(**shared)
-        if self.special_values or self.monotone or self.curvature:
-            raise ValueError("An EBM takes no special_values, monotone or curvature. Use GAMINet.")
+        for name in ("special_values", "monotone", "curvature", "keep", "smooth"):
+            if getattr(self, name):
+                raise ValueError(f"An EBM takes no {name}. Use GAMINet.")
         self.options, self.pair_count = dict(options or {}), pair_count
 
     def make_terms(self, schema: Schema, **network: Any) -> list[Terms]:
@@ -64,6 +65,7 @@ class EBM(AdditiveModel):
         *,
         exposure: Any = None,
         offset: Any = None,
+        groups: Any = None,
     ) -> keras.callbacks.History:
         """Read the table as any kxnn model does, boost with InterpretML, and take its tables."""
         if self.is_fitted:
@@ -71,7 +73,7 @@ class EBM(AdditiveModel):
         if idle := backpropagation_arguments(self) + ["init"] * (self.init != "newton"):
             raise ValueError(f"An EBM is boosted, so {idle[0]} has no meaning. Use options=.")
         x = as_frame(x) if is_stream(x) else x  # This refuses it.
-        given = Given(x, y, sample_weight, class_weight, exposure, offset)
+        given = Given(x, y, sample_weight, class_weight, exposure, offset, groups)
         reading, rows = learn(self, given, data := next(given.batches(self)))
         target, schema = reading.target, reading.encoder.schema
         booster = ebm_tables.boost(

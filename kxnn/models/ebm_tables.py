@@ -14,7 +14,7 @@ import pandas as pd
 from kxnn import families
 from kxnn.data import cells as read
 from kxnn.data.column import Column
-from kxnn.data.rows import Rows
+from kxnn.data.rows import Rows, hold_out
 from kxnn.data.schema import Schema
 from kxnn.data.target import Target
 from kxnn.layers._grids import moments
@@ -69,9 +69,12 @@ def boost(
     booster = kind(feature_types=types, objective=objective, **{"n_jobs": -1} | options)
     y = target.class_numbers(rows.y) if target.classes else target.in_target_units(rows.y)[:, 0]
     offset = target.squeeze(rows.offset * target.scale) if target.shifts else None
-    return booster.fit(
-        pd.DataFrame(columns), y, sample_weight=rows.weights[:, 0], init_score=offset
-    )
+    bags, rng = None, np.random.default_rng(options["random_state"])
+    if rows.units.stay_together and (size := booster.validation_size):
+        share = size / len(y) if size >= 1 else size
+        held = [hold_out(rows.y, share, rng, rows.units) for _ in range(booster.outer_bags)]
+        bags = np.where(np.column_stack(held), -1, 1).astype("int8")
+    return booster.fit(pd.DataFrame(columns), y, rows.weights[:, 0], bags, offset)
 
 
 def read_target(booster: Any, family: Any) -> Target:

@@ -115,7 +115,9 @@ def _train(job: Job, loop: Loop, target: Target) -> None:
         # A second fit that gained nothing leaves the model as it was, to the last digit.
         if network.is_finished:
             network.progress.assign(old_progress)
-        is_same = network.is_finished and target.shifts == old_target.shifts
+        is_same = (
+            network.is_finished and not network.has_moved() and target.shifts == old_target.shifts
+        )
         if is_same and all(map(np.array_equal, old_weights, model.get_weights())):
             model.target = old_target
         else:

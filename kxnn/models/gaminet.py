@@ -15,6 +15,8 @@ from kxnn.training.phases import Phase
 from kxnn.utils.checks import check_count
 from kxnn.utils.types import register
 
+MOST_PAIRS = {"newton": 200, "random": 40}
+
 
 @register
 class GAMINet(AdditiveModel):
@@ -23,9 +25,10 @@ class GAMINet(AdditiveModel):
     It takes the arguments of `AdditiveModel`, and these.
 
     Args:
-        interactions: The most pairs that screening may add.
-        heredity: "weak" tries pairs with one kept parent, "strong" with two, "none" all. True
-            is "weak", and False "none".
+        interactions: The most pairs that screening may add. By default the evidence decides, up
+            to 200.
+        heredity: "none" tries all pairs, "weak" those with one kept parent, and "strong" those
+            with two. True is "weak", and False "none".
         forced_pairs: Pairs of column names that are always fitted and never pruned.
         forbidden_pairs: Pairs of column names that are never fitted.
         clarity: Weight of the marginal clarity penalty, Σ |mean(h_j f_jk)|, in backpropagation;
@@ -37,17 +40,18 @@ class GAMINet(AdditiveModel):
     def __init__(
         self,
         *,
-        interactions: int = 40,
-        heredity: str | bool = "weak",
+        interactions: int | None = None,
+        heredity: str | bool = "none",
         forced_pairs: Sequence[Sequence[str]] = (),
         forbidden_pairs: Sequence[Sequence[str]] = (),
         clarity: float | None = None,
         **shared: Any,
     ) -> None:
         super().__init__(**shared)
-        check_count("interactions", interactions)
+        check_count("interactions", 0 if interactions is None else interactions)
+        self.interactions = None if interactions is None else int(interactions)
         heredity = read_heredity(heredity)
-        self.interactions, self.heredity, self.clarity = int(interactions), heredity, clarity
+        self.heredity, self.clarity = heredity, clarity
         self.forced_pairs, self.forbidden_pairs = map(_name_pairs, (forced_pairs, forbidden_pairs))
         for pair in set(self.forced_pairs) & set(self.forbidden_pairs):
             raise ValueError(f"The pair {pair} is both forced and forbidden.")
@@ -57,7 +61,8 @@ class GAMINet(AdditiveModel):
         forbidden = _number_pairs(self.forbidden_pairs, schema, "forbidden_pairs")
         mains = MainEffects(schema, **network)
         forced = frozenset(pair for pair in forced if set(pair) <= set(mains.candidates))
-        capacity = min(self.interactions + len(forced), comb(len(mains.candidates), 2))
+        most = MOST_PAIRS[self.init] if self.interactions is None else self.interactions
+        capacity = min(most + len(forced), comb(len(mains.candidates), 2))
         if not capacity:
             return [mains]
         rules = self.heredity, forbidden, self.setting("clarity")
@@ -72,7 +77,7 @@ class GAMINet(AdditiveModel):
                 ["pair"],
                 [InteractionScreening(), EarlyStopping(), Pruning()],
                 newton,
-                4 if newton else 1,
+                8 if newton else 1,
             ),
             Phase("tune", ["main", "pair"], [EarlyStopping()]),
         ]

@@ -20,6 +20,7 @@ from kxnn.data.second_fit import check_same_target, warn_of_news
 from kxnn.data.shards import Shards
 from kxnn.data.streams import Stream
 from kxnn.data.target import Target
+from kxnn.data.units import find_units, named_units, observation
 from kxnn.explain.advice import warn_of_outliers
 from kxnn.layers import FeatureEncoder
 from kxnn.terms.guarantees import CURVATURE_KNOTS
@@ -37,13 +38,13 @@ class Given:
     class_weight: Any
     exposure: Any
     offset: Any
+    groups: Any
     rows_in_memory: int | None = None
 
     def batches(self, model: Any) -> Iterator[Labelled]:
         read = model.encoder.schema.frame if model.is_fitted else as_frame
-        return labelled(
-            self.x, self.y, self.sample_weight, read, exposure=self.exposure, offset=self.offset
-        )
+        per_row = {"exposure": self.exposure, "offset": self.offset, "groups": self.groups}
+        return labelled(self.x, self.y, self.sample_weight, read, None, **per_row)
 
 
 class Validation(NamedTuple):
@@ -80,7 +81,7 @@ def read_rows(
         del data, batches
         shards.deal(map(reading.encode, stream.others()), stream.left, len(rows), rng)
 
-    held = hold_out(rows.y, split, rng) if stream.held is None else stream.held
+    held = hold_out(rows.y, split, rng, rows.units) if stream.held is None else stream.held
     validation = rows.take(held) if held.any() else None
     if judged.data is not None:
         own = _validation(model, given, judged, reading.encoder.schema, rng)
@@ -105,14 +106,19 @@ def learn(model: Any, given: Given, data: Labelled) -> tuple[Reading, Rows]:
         class_weight = target.balanced_weights(target.read(data.y, data.frame), data.weights)
     rows = data.labels(target, class_weight, unit := data.unit(target, class_weight))
     features = feature_frame(data, by_order=is_unnamed(given.x) and not is_stream(given.x))
+    y = target.class_numbers(rows.y) if target.classes else rows.y[:, 0]
+    units = find_units(features, y) if data.groups is None else named_units(data.groups)
+    rows = replace(
+        rows, units=replace(units, observation=observation(data.weights) / data.weights.mean())
+    )
     if is_second:
         warn_of_news(schema := model.encoder.schema, features)
     else:
-        y = target.class_numbers(rows.y) if target.classes else rows.y[:, 0]
         options = model.categorical, model.special_values, model.detail
         most_knots = dict.fromkeys(model.curvature, CURVATURE_KNOTS)
         weights = rows.weights.mean(axis=1)
-        schema = Schema.learn(features, weights, *options, most_knots, measurements(features, y))
+        numeric, counts = measurements(features, y), units.counts(data.weights)
+        schema = Schema.learn(features, weights, *options, most_knots, numeric, counts)
         if model.workers.is_cluster:
             schema = Schema.from_config(model.workers.share(schema.get_config()))
             target = Target.from_config(model.workers.share(target.get_config()))

@@ -24,8 +24,8 @@ DEFAULT_RIDGES = {"newton": 16, "random": 10}
 class RidgeModel(AdditiveModel):
     """η = intercept + Σ β_j h_j(w_jᵀx), on the standardised numeric columns.
 
-    Levels, blanks and special codes have effects of their own beside the ridges. It takes the
-    arguments of `AdditiveModel`, and these.
+    Levels, blanks and special codes have effects of their own beside the ridges, and so have the
+    columns in `keep` and `smooth`. It takes the arguments of `AdditiveModel`, and these.
 
     Args:
         n_ridges: The most ridges. Pruning decides how many stay.
@@ -66,7 +66,12 @@ class RidgeModel(AdditiveModel):
             )
 
     def make_terms(self, schema: Schema, **network: Any) -> list[Terms]:
-        numeric = [index for index, column in enumerate(schema.columns) if len(column.knots) > 1]
+        apart = {*self.keep, *self.smooth}
+        numeric = [
+            index
+            for index, column in enumerate(schema.columns)
+            if len(column.knots) > 1 and column.name not in apart
+        ]
         mains = MainEffects(schema, flat=numeric, **network)
         if not numeric:
             return [mains]

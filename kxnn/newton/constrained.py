@@ -1,102 +1,55 @@
-"""The Newton start under shape constraints."""
+"""Shape constraints on the tables, as inequalities on a fit's coefficients."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any, TypeAlias
 
 import numpy as np
 
 from kxnn.maths.shapes import Requirement
-from kxnn.newton.additive import AdditiveFit
-from kxnn.newton.inequalities import MOST_ROUNDS, project
-from kxnn.newton.penalised import PenalisedFit
+from kxnn.newton.inequalities import Projection, project
 from kxnn.newton.posterior import Posterior
+from kxnn.newton.smoother import Smoother
 from kxnn.utils.types import Array
 
 Shapes: TypeAlias = Callable[[dict[Any, Array]], list[Requirement]]
 """Gives the constraints on one output's flattened tables."""
 
-MOST_STEPS, COST_ROUNDS = 5, 4
 TOLERANCE = 1e-6
 
 
-class Constrained:
-    """One output's coefficients under shape constraints.
+class Constraints:
+    """Requirements on some smoothers in their present bases. It remembers which ones bind."""
 
-    The smoothness stays that of the free fit, and the fit itself is left as it was.
-    """
+    def __init__(
+        self, smoothers: Mapping[Any, Smoother], requirements: Sequence[Requirement]
+    ) -> None:
+        self.requirements = requirements
+        ends = np.cumsum([1, *(len(each.coefficients) for each in smoothers.values())])
+        bound = {key for each in requirements for key in (*each.curves, *each.surfaces)}
+        self.places = {
+            key: (smoother.spectrum.basis, slice(*ends[place : place + 2]))
+            for place, (key, smoother) in enumerate(smoothers.items())
+            if key in bound
+        }
+        self.binding = np.zeros((ends[-1], 0))
 
-    def __init__(self, fit: PenalisedFit, output: int, shapes: Shapes) -> None:
-        self.fit, self.output, self.part = fit, output, fit.outputs[output]
-        requirements = shapes(self.part.tables(self.part.coefficients()))
-        _, weights, self.dispersion = fit.problem()
-        self.posterior = Posterior(self.part, weights[:, output])
-        self.cuts = _Cuts(self.part, requirements)
+    def nearest(self, posterior: Posterior, start: Array, rounds: int) -> Projection:
+        found = project(posterior, start, self._violated, rounds, self.binding)
+        self.binding = found.binding
+        return found
 
-    def project(self, start: Array, rounds: int = MOST_ROUNDS) -> Array:
-        return project(self.posterior, start, self.cuts, rounds)[0]
-
-    def best(self) -> Array:
-        """Sequential quadratic programming with one Hessian. A Gaussian fit needs one step."""
-        free, precision = self.part.coefficients(), self.part.precision()
-        at = self.project(free)
-        if self.fit.family.is_least_squares:
-            return at
-        value = self._move_to(at)
-        # A quadratic is good enough for a projection that costs next to nothing.
-        for _ in range(MOST_STEPS if value - self._move_to(free) > 10 else 0):
-            worst, problem = self._move_to(at), self.fit.problem()
-            gradient = (problem.gradient * problem.dispersion / self.dispersion)[:, self.output]
-            slope = self.posterior.whiten((self.part.project(gradient) - precision * at)[:, None])
-            move = self.project(at + self.posterior.whiten(slope, transposed=True)[:, 0]) - at
-            # The feasible set is convex, so a shorter step stays in it.
-            length = next(
-                (t for t in 0.5 ** np.arange(6) if self._move_to(at + t * move) < worst), 0
-            )
-            at = at + length * move
-            if worst - self._move_to(at) < 0.5:
-                break
-        self._move_to(free)
-        return at
-
-    def _move_to(self, coefficients: Array) -> float:
-        """Put coefficients into the fit, and return its penalised loss."""
-        self.part.set_coefficients(coefficients)
-        self.fit.refresh()
-        return (
-            self.fit.nats(self.fit.eta, self.dispersion)
-            + self.part.precision() @ coefficients**2 / 2
-        )
-
-
-def costs(shapes: Shapes, posteriors: Sequence[Posterior]) -> dict[tuple[Any, str], float]:
-    """By subject and shape, the nats that each constraint alone takes from a free fit."""
-    found: dict[tuple[Any, str], float] = {}
-    for posterior in posteriors:
-        free = posterior.fit.coefficients()
-        for each in shapes(posterior.fit.tables(free)):
-            nats = project(posterior, free, _Cuts(posterior.fit, [each]), COST_ROUNDS)[1]
-            found[each.subject, each.shape] = found.get((each.subject, each.shape), 0) + nats
-    return found
-
-
-class _Cuts:
-    """Gives the (coefficients, count) normals of the worst broken constraint on each interval."""
-
-    def __init__(self, fit: AdditiveFit, requirements: list[Requirement]) -> None:
-        self.fit, self.requirements = fit, requirements
-        self.places = dict(
-            zip(fit.smoothers, fit.split(np.arange(len(fit.coefficients()))), strict=True)
-        )
-
-    def __call__(self, coefficients: Array) -> Array:
-        tables, cuts = self.fit.tables(coefficients), [np.zeros((len(coefficients), 0))]
+    def _violated(self, coefficients: Array) -> Array:
+        """The normals of the worst broken constraint in each stretch of intervals."""
+        tables = {key: basis @ coefficients[own] for key, (basis, own) in self.places.items()}
+        cuts = [self.binding[:, :0]]
         for requirement in self.requirements:
-            margins, rows = requirement.margins(tables)
-            broken = np.flatnonzero(margins < -TOLERANCE)
+            margins = requirement.margins(tables)
+            beside = np.pad(margins, 1, constant_values=np.inf)
+            is_worst = (margins <= beside[:-2]) & (margins < beside[2:])
+            broken = np.flatnonzero(is_worst & (margins < -TOLERANCE))
             normals = np.zeros((len(coefficients), len(broken)))
-            for key, operator in rows.items() if len(broken) else ():
-                normals[self.places[key]] = (
-                    operator[broken] @ self.fit.smoothers[key].spectrum.basis
-                ).T
+            for key, operator in requirement.worst(tables, broken).items() if len(broken) else ():
+                basis, own = self.places[key]
+                normals[own] = (operator @ basis).T
             cuts.append(normals)
         return np.column_stack(cuts)

@@ -12,19 +12,29 @@ from kxnn.families import Family
 from kxnn.maths.axes import Axis
 from kxnn.maths.kernels import Prior
 from kxnn.newton.additive import AdditiveFit
+from kxnn.newton.constrained import Constraints, Shapes
+from kxnn.newton.inequalities import MOST_ROUNDS
+from kxnn.newton.selection import Standing
 from kxnn.newton.smoother import Smoother
 from kxnn.newton.working import Working, working
 from kxnn.utils.types import Array
 
-MOST_STEPS_EVER, LONG_STEP = 60, 0.25
+MOST_STEPS_EVER, LONG_STEP, COST_ROUNDS = 60, 0.25, 8
+MAX_VARIANCE = 25.0
+"""Under a link, no component's prior variance passes this. It keeps separable classes finite."""
 
 
 class PenalisedFit:
     """One `AdditiveFit` per output. They share their terms, each under a key."""
 
-    def __init__(self, family: Family, rows: Rows, intercept: Array) -> None:
+    bound: list[Array] | None
+    """The coefficients of `constrained`, once they are final."""
+
+    def __init__(
+        self, family: Family, rows: Rows, intercept: Array, shapes: Shapes | None = None
+    ) -> None:
         self.family, self.rows = family, rows
-        self.outputs = [AdditiveFit(len(rows), float(each)) for each in intercept]
+        self.outputs = [AdditiveFit(len(rows), float(each), shapes) for each in intercept]
         self.offset = np.broadcast_to(rows.offset, (len(rows), len(intercept)))
         self.refresh()
 
@@ -41,8 +51,9 @@ class PenalisedFit:
         table: Array | None = None,
     ) -> None:
         """Add a term, from zero or from a (cells, outputs) table. Then call `refresh`."""
+        limit = np.inf if self.family.is_least_squares else MAX_VARIANCE
         for output, fit in enumerate(self.outputs):
-            fit.smoothers[key] = Smoother(design, axes, prior)
+            fit.smoothers[key] = Smoother(design, axes, prior, limit)
             if table is not None:
                 fit.smoothers[key].table = table[:, output]
 
@@ -51,6 +62,7 @@ class PenalisedFit:
             del fit.smoothers[key]
 
     def refresh(self) -> None:
+        self.bound = None
         self.eta = self.offset + np.stack([fit.eta() for fit in self.outputs], axis=1)
 
     def table(self, key: Any) -> Array:
@@ -65,8 +77,8 @@ class PenalisedFit:
         tables = {key: np.stack([part[key] for part in parts], axis=1) for key in self.keys}
         return tables, np.array([each[0] for each in coefficients])
 
-    def evidence(self, key: Any) -> float:
-        return sum(fit.smoothers[key].evidence for fit in self.outputs)
+    def standing(self, key: Any) -> Standing:
+        return Standing(*np.sum([fit.smoothers[key].standing for fit in self.outputs], axis=0))
 
     def degrees_of_freedom(self) -> Array:
         return np.array([fit.degrees_of_freedom() for fit in self.outputs])
@@ -74,11 +86,11 @@ class PenalisedFit:
     def problem(self) -> Working:
         return working(self.family, self.rows, self.eta, self.degrees_of_freedom())
 
-    def nats(self, eta: Array, dispersion: Array) -> float:
+    def nats(self, eta: Array, problem: Working) -> float:
         """The negative log likelihood at η."""
-        losses = np.asarray(self.family.loss(self.rows.y, eta)) * self.rows.weights
+        losses = np.asarray(self.family.loss(problem.y, eta)) * self.rows.weights
         return self.family.nats_per_loss * np.sum(
-            losses.sum(axis=0) / dispersion[: losses.shape[1]]
+            losses.sum(axis=0) / problem.dispersion[: losses.shape[1]]
         )
 
     def solve(self, most_steps: int) -> None:
@@ -87,27 +99,78 @@ class PenalisedFit:
         Under a log link a step lowers η by 1 at most, and rows with small means add little to its
         gain. So steps go on past `most_steps` for as long as some rows are on their way.
         """
+        if not any(s.total or s.table.any() for s in self.outputs[0].smoothers.values()):
+            # Alone, a column may show nothing of what it adds to others, as a start to an end.
+            for output in range(len(self.outputs)):
+                self._step(output, is_opening=True)
+        has_news = any(s.is_stale for fit in self.outputs for s in fit.smoothers.values())
         for step in range(MOST_STEPS_EVER):
-            gain, is_new, before = 0.0, False, self.eta.copy()
-            for output, fit in enumerate(self.outputs):
-                gradient, weights, dispersion = self.problem()
-                if fit.choose_bases(gradient[:, output], weights[:, output]):
-                    self.eta[:, output], is_new = fit.eta() + self.offset[:, output], step == 0
-                    gradient, weights, dispersion = self.problem()
-                loss = partial(self._nats_with, output, dispersion)
-                offset = self.offset[:, output]
-                start = self.eta[:, output] - offset
-                eta = fit.step(gradient[:, output], weights[:, output], loss, start) + offset
-                gain += weights[:, output] @ (eta - self.eta[:, output]) ** 2 / 2
-                self.eta[:, output] = eta
+            before = self.eta.copy()
+            gain = sum(map(self._step, range(len(self.outputs))))
             self.family = self.family.refitted(self.rows.y, self.eta, self.rows.weights)
             # A first step judges smoothness at the old solution, so it must move next to nothing.
-            settled = max(0.5, 2e-4 * len(self.rows)) if step else 2e-5 * len(self.rows)
+            rows = len(self.rows)
+            settled = max(0.5, 2e-4 * rows) if step else 2e-5 * rows * (not has_news)
             is_moving = self.family.is_multiplicative and (
                 np.mean(np.abs(self.eta - before) > LONG_STEP) > 0.002
             )
-            if not is_moving and ((gain < settled and not is_new) or step + 1 >= most_steps):
+            if not is_moving and (gain < settled or step + 1 >= most_steps):
                 break
+
+    def _step(self, output: int, is_opening: bool = False) -> float:
+        """One output's Newton step, and the nats that it gained."""
+        fit, offset, problem = self.outputs[output], self.offset[:, output], self.problem()
+        if fit.choose_bases(problem.of(output), is_opening):
+            self.eta[:, output] = fit.eta() + offset
+            problem = (
+                working(self.family, self.rows, self.eta, 1.0) if is_opening else self.problem()
+            )
+        own, start = problem.of(output), self.eta[:, output] - offset
+        if not is_opening:
+            fit.learn_priors(own)
+        eta = fit.step(own, partial(self._nats_with, output, problem), start)
+        self.eta[:, output] = eta + offset
+        return own.weights @ (eta - start) ** 2 / 2
+
+    def nearest(self, coefficients: Sequence[Array], rounds: int) -> list[Array]:
+        """Each output's coefficients, projected onto the shapes."""
+        own = zip(self.outputs, coefficients, self.problem().weights.T, strict=True)
+        return [fit.nearest(at, fit.posterior(weights), rounds).point for fit, at, weights in own]
+
+    def constrained(self, most_steps: int = 3) -> list[Array]:
+        """Each output's best coefficients that keep the shapes, with the priors as they are.
+
+        With no steps they are the nearest ones. The fit itself stays free.
+        """
+        found, start = [], self.problem()
+        for output, fit in enumerate(self.outputs):
+            free, eta = fit.coefficients(), self.eta[:, output].copy()
+            posterior = fit.posterior(start.of(output).weights)
+            best, nats, *_ = fit.nearest(free, posterior, MOST_ROUNDS)
+            # A quadratic is good enough for a projection that costs next to nothing.
+            for _ in range(0 if self.family.is_least_squares or nats < 10 else most_steps):
+                fit.set_coefficients(best)
+                self.eta[:, output] = (before := fit.eta()) + self.offset[:, output]
+                problem = self.problem().at(start.dispersion)
+                loss, own = partial(self._nats_with, output, problem), problem.of(output)
+                gain = own.weights @ (fit.step(own, loss, before, MOST_ROUNDS) - before) ** 2 / 2
+                best = fit.coefficients()
+                if gain < 0.05 * nats:
+                    break
+            fit.set_coefficients(free)
+            self.eta[:, output] = eta
+            found.append(best)
+        return found
+
+    def costs(self, shapes: Shapes) -> dict[tuple[Any, str], float]:
+        """By subject and shape, the nats that each constraint alone would take from a free fit."""
+        found: dict[tuple[Any, str], float] = {}
+        for fit, weights in zip(self.outputs, self.problem().weights.T, strict=True):
+            free, posterior = fit.coefficients(), fit.posterior(weights)
+            for each in shapes(fit.tables(free)):
+                nats = Constraints(fit.smoothers, [each]).nearest(posterior, free, COST_ROUNDS).nats
+                found[each.subject, each.shape] = found.get((each.subject, each.shape), 0) + nats
+        return found
 
     def take_in(self, rows: Rows, designs: Mapping[Any, sparse.csr_array], multiple: float) -> None:
         """Learn from other rows, with the priors as they are. Then call `refresh`.
@@ -120,11 +183,14 @@ class PenalisedFit:
             fit.smoothers = {key: each.on(designs[key]) for key, each in own.smoothers.items()}
         for output, (own, fit) in enumerate(zip(self.outputs, other.outputs, strict=True)):
             other.refresh()
-            gradient, weights, _ = other.problem()
-            fit.advance(gradient[:, output], multiple * weights[:, output])
+            gradient, weights, _ = other.problem().of(output)
+            weights = weights * multiple
+            assert own.overlap is not None
+            at, posterior = fit.coefficients(), own.posterior(own.overlap.shares * weights.sum())
+            fit.set_coefficients(at + fit.solved(fit.project(gradient), weights, posterior))
             own.set_coefficients(fit.coefficients())
 
-    def _nats_with(self, output: int, dispersion: Array, column: Array) -> float:
+    def _nats_with(self, output: int, problem: Working, column: Array) -> float:
         trial = self.eta.copy()
         trial[:, output] = column + self.offset[:, output]
-        return self.nats(trial, dispersion)
+        return self.nats(trial, problem)

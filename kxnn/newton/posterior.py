@@ -1,69 +1,122 @@
 """The joint Gaussian posterior of an additive fit's coefficients."""
 
-from collections.abc import Callable
-from typing import Any
+from collections.abc import Callable, Sequence
+from functools import cached_property
 
 import numpy as np
+from scipy.linalg import lapack
 
-from kxnn.newton.additive import AdditiveFit
+from kxnn.newton.overlap import Overlap
+from kxnn.newton.smoother import Smoother
 from kxnn.utils.types import Array
-
-MOST_JOINT, LEAST_SHRINKAGE = 800, 0.02
-"""The components that the data determine are treated jointly, and the rest as independent."""
-ROWS_PER_BLOCK = 4096
 
 
 class Posterior:
-    """The Hessian H = R Rᵀ of the penalised loss, in the fit's coefficients.
+    """The Hessian H = R Rᵀ of the penalised loss, in the intercept and the smoothers' coefficients.
 
-    `extra` gives more columns for a slice of rows. `profiled` is then their information, with
-    the fit's coefficients free to follow.
+    `total` is the sum of the rows' weights, and `more` multiplies it for rows beyond those.
     """
 
     def __init__(
-        self, fit: AdditiveFit, weights: Array, extra: Callable[[slice], Array] | None = None
+        self, smoothers: Sequence[Smoother], overlap: Overlap, total: float, more: float = 1.0
     ) -> None:
-        self.fit = fit
-        smoothers, precision = list(fit.smoothers.values()), fit.precision()
-        shrinkage = np.concatenate([[1.0], *(each.shrinkage for each in smoothers)])
-        self.roots = np.sqrt(fit.information(weights) + precision)
-        joint = np.argsort(-shrinkage, kind="stable")[:MOST_JOINT]
-        self.joint = np.sort(joint[shrinkage[joint] > LEAST_SHRINKAGE])
-
-        chosen = fit.split(np.isin(np.arange(len(precision)), self.joint))
-        bases = [s.spectrum.basis[:, part] for s, part in zip(smoothers, chosen, strict=True)]
-        gram: Any = 0.0
-        for start in range(0, fit.rows, ROWS_PER_BLOCK):
-            rows = slice(start, start + ROWS_PER_BLOCK)
-            roots = np.sqrt(weights[rows, None]).astype("float32")
-            columns = [s.design[rows] @ basis for s, basis in zip(smoothers, bases, strict=True)]
-            columns = [np.ones_like(roots), *columns, *([extra(rows)] if extra else [])]
-            block = np.concatenate(columns, axis=1, dtype="float32")
-            block *= roots
-            gram = gram + (block.T @ block).astype(float)
-        own = len(self.joint)
+        self.smoothers, self.sizes = smoothers, overlap.sizes(smoothers)
+        self.precision = np.concatenate([[0.0], *(each.precision for each in smoothers)])
+        information = np.concatenate([[total], *(each.information for each in smoothers)])
+        self.roots = np.sqrt(more * information + self.precision)
+        self.starts = np.cumsum([1, *(len(each.coefficients) for each in smoothers)])
+        heads = (first + np.arange(k) for first, k in zip(self.starts, self.sizes, strict=False))
+        self.joint = np.concatenate([[0], *heads])
+        hessian = overlap.of(smoothers) * (more * total)
         # The jitter covers float32's rounding where features are collinear.
-        diagonal = precision[self.joint] + 3e-6 * np.diag(gram)[:own]
-        # NumPy alone: SciPy's BLAS has threads of its own, and the two pools slow each other.
-        self.inverse = np.linalg.inv(np.linalg.cholesky(gram[:own, :own] + np.diag(diagonal)))
-        shared = self.inverse @ gram[:own, own:]
-        self.profiled = gram[own:, own:] - shared.T @ shared
-
-    def table_variances(self, shares: Array) -> dict[Any, Array]:
-        """By key, the variance of each cell of a smoother's table, centred under rows' `shares`."""
-        variances, places = {}, self.fit.split(np.arange(len(self.roots)))
-        for (key, smoother), own in zip(self.fit.smoothers.items(), places, strict=True):
-            basis = smoother.spectrum.basis - smoother.project(shares)
-            is_joint = np.isin(own, self.joint)
-            root = self.inverse[:, np.searchsorted(self.joint, own[is_joint])]
-            together = np.sum(basis[:, is_joint] @ (root.T @ root) * basis[:, is_joint], axis=1)
-            variances[key] = (
-                together + basis[:, ~is_joint] ** 2 @ self.roots[own[~is_joint]] ** -2.0
+        for jitter in 1e-6 * 10.0 ** np.arange(7):
+            diagonal = self.precision[self.joint] + jitter * (
+                hessian.diagonal() + self.roots[self.joint] ** 2 * 1e-3
             )
-        return variances
+            self.lower, failure = lapack.dpotrf(
+                (hessian + np.diag(diagonal)).T, lower=True, overwrite_a=True
+            )
+            if not failure:
+                break
+
+    @cached_property
+    def covariance(self) -> Array:
+        """Of the joint components. Only its lower triangle is filled."""
+        return lapack.dpotri(self.lower, lower=True)[0]
 
     def whiten(self, vectors: Array, transposed: bool = False) -> Array:
-        """R⁻¹ or R⁻ᵀ times a (coefficients, count) matrix. The covariance is R⁻ᵀ R⁻¹."""
-        result = vectors / self.roots[:, None]
-        result[self.joint] = (self.inverse.T if transposed else self.inverse) @ vectors[self.joint]
+        """R⁻¹ or R⁻ᵀ times a vector, or a matrix's columns. The covariance is R⁻ᵀ R⁻¹."""
+        result = (vectors.T / self.roots).T
+        if not result.size:
+            return result
+        result[self.joint] = lapack.dtrtrs(self.lower, vectors[self.joint], True, transposed)[0]
         return result
+
+    def solve(self, vector: Array) -> Array:
+        return self.whiten(self.whiten(vector), transposed=True)
+
+    def sweep(self, mean: Array, judge: Callable[[Smoother, Array, Array], None]) -> None:
+        """Let each smoother in turn choose its prior, with all others marginalised out.
+
+        `judge` gets its components' scores and information. Each choice is a low-rank change of
+        the covariance, which later smoothers see: two copies of a column cannot both give way.
+        """
+        pulls, information = mean * self.roots**2, self.roots**2 - self.precision
+        mean, first = mean[self.joint], 1
+        columns, changes = np.zeros((2, len(mean), len(mean)))
+        for smoother, start, size in zip(self.smoothers, self.starts, self.sizes, strict=False):
+            own, head = slice(first, first + size), slice(start, start + size)
+            below = np.array(self.covariance[first:, own])
+            below[:size] += np.tril(below[:size], -1).T
+            below -= changes[:first, first:].T @ columns[:first, own]
+            block, before = below[:size], self.precision[head]
+            pulls[head], information[head] = (
+                mean[own] / block.diagonal(),
+                1 / block.diagonal() - before,
+            )
+            whole = slice(start, start + len(smoother.coefficients))
+            judge(smoother, pulls[whole], information[whole])
+            change = smoother.precision[:size] - before
+            gain = np.linalg.solve(np.eye(size) + change[:, None] * block, np.diag(change))
+            columns[own, first:], changes[own, first:] = below.T, gain @ below.T
+            mean[first:] -= mean[own] @ changes[own, first:]
+            first += size
+
+    def table_variances(self, shares: Array, binding: Array) -> list[Array]:
+        """The variance of each cell of each smoother's table, centred under the rows' `shares`.
+
+        An estimate at a constraint can err to one side alone, which halves its variance along the
+        `binding` normals.
+        """
+        held = self.whiten(np.linalg.qr(self.whiten(binding))[0], transposed=True) / 2**0.5
+        variances, first = [], 1
+        for smoother, start, size in zip(self.smoothers, self.starts, self.sizes, strict=False):
+            basis, own = smoother.spectrum.basis, slice(first, first + size)
+            alone = self.roots[start : start + len(smoother.noise)] ** -2.0
+            # Where the priors disagree on a component's shrinkage, its estimate is in doubt too.
+            apart = smoother.verdict.doubt * smoother.scores**2 / (smoother.shares * smoother.gain)
+            apart[size:] += alone[size:]
+            together = 0.0
+            if isinstance(basis, np.ndarray):
+                basis = basis - smoother.project(shares)
+                head, block = (
+                    basis[:, :size] * np.sqrt(smoother.noise[:size]),
+                    self.covariance[own, own],
+                )
+                together = np.sum(head @ (block + np.tril(block, -1).T) * head, axis=1)
+                own_held = held[start : start + len(smoother.noise)]
+                together -= np.sum((basis * np.sqrt(smoother.noise) @ own_held) ** 2, axis=1)
+            variances.append(together + basis**2 @ (apart * smoother.noise))
+            first += size
+        return variances
+
+
+def profiled(
+    smoothers: Sequence[Smoother], weights: Array, extra: Callable[[Array], Array]
+) -> Array:
+    """The information on the `extra` columns of some rows, with the smoothers free to follow."""
+    overlap = Overlap(smoothers, weights, len(weights), extra)
+    posterior, gram = Posterior(smoothers, overlap, weights.sum()), overlap.gram * weights.sum()
+    own = len(posterior.joint)
+    shared = lapack.dtrtrs(posterior.lower, gram[:own, own:], lower=True)[0]
+    return gram[own:, own:] - shared.T @ shared

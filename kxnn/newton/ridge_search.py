@@ -11,7 +11,8 @@ from kxnn.families import Family
 from kxnn.maths import directions as steps
 from kxnn.maths.axes import interpolation
 from kxnn.newton.penalised import PenalisedFit
-from kxnn.newton.posterior import Posterior
+from kxnn.newton.posterior import profiled
+from kxnn.newton.working import Working
 from kxnn.terms.ridge import index_axis
 from kxnn.terms.ridges import Ridges
 from kxnn.terms.term import Term
@@ -65,9 +66,9 @@ class RidgeSearch:
         starts = [self._along_features(np.searchsorted(searched, ranked[: self.ridges.capacity]))]
         starts += [self._along_curvature()] if len(searched) > 1 else []
         found = [self._descend(self._fitted(start)) for start in starts]
-        dispersion = np.min([each.fit.problem().dispersion for each in found], axis=0)
+        problem = min((each.fit.problem() for each in found), key=lambda p: p.dispersion.sum())
         costs = [
-            _fit_cost(each, dispersion) + 2 * _free_weights(each.directions, LEAST_WEIGHT).sum()
+            _fit_cost(each, problem) + 2 * _free_weights(each.directions, LEAST_WEIGHT).sum()
             for each in found
         ]
         best = found[int(np.argmin(costs))]
@@ -88,7 +89,7 @@ class RidgeSearch:
         if features <= self.ridges.capacity:
             return np.arange(features)
         fit = self._fitted(np.eye(features), most_steps=3).fit
-        return np.argsort([-fit.evidence(j) for j in range(features)], kind="stable")
+        return np.argsort([-fit.standing(j).evidence for j in range(features)], kind="stable")
 
     def _along_features(self, chosen: Array) -> Array:
         """The start that is an additive model."""
@@ -98,7 +99,7 @@ class RidgeSearch:
 
     def _along_curvature(self) -> Array:
         """The start for dense directions: the linear trend, and where its residuals bend most."""
-        gradient, weights, _ = self._fitted(np.zeros((self.x.shape[1], 0))).fit.problem()
+        gradient, weights, *_ = self._fitted(np.zeros((self.x.shape[1], 0))).fit.problem()
         shares = weights.mean(axis=1, keepdims=True) / weights.mean(axis=1).sum()
         x = self.x - np.sum(shares * self.x, axis=0)
         variances, axes = np.linalg.eigh(x.T @ (shares * x))
@@ -134,7 +135,7 @@ class RidgeSearch:
                 table = np.stack(
                     [np.interp(knots, curves[j][0], f) for f in curves[j][1].T], axis=1
                 )
-            fit.add(j, design, [index_axis(knots, mass)], self.ridges.prior, table)
+            fit.add(j, design, [index_axis(knots, mass)], self.ridges.prior.plain(), table)
             all_knots.append(knots)
         fit.refresh()
         fit.solve(1 if curves and most_steps == 4 else most_steps)
@@ -154,7 +155,7 @@ class RidgeSearch:
         directions, curves = current.directions, current.curves()
         if not curves:
             return current, 0.0
-        gradient, weights, dispersion = current.fit.problem()
+        gradient, weights, *_ = problem = current.fit.problem()
         slopes = np.stack(
             [_slopes(*curve, z) for curve, z in zip(curves, (self.x @ directions).T, strict=True)],
             1,
@@ -162,12 +163,12 @@ class RidgeSearch:
         x, information = self.x.astype("float32"), np.zeros((directions.size,) * 2)
         for output, fit in enumerate(current.fit.outputs):
 
-            def jacobian(rows: slice, output: int = output) -> Array:
+            def jacobian(rows: Array, output: int = output) -> Array:
                 return (x[rows, :, None] * slopes[rows, None, :, output]).reshape(
                     -1, directions.size
                 )
 
-            information += Posterior(fit, weights[:, output], jacobian).profiled
+            information += profiled(list(fit.smoothers.values()), weights[:, output], jacobian)
         pull = self.x.T @ np.sum(slopes * gradient[:, None], axis=2)
         # With this prior a weight lasts if its squared z-score passes the sparsity.
         precision = self.sparsity / 4 / (directions**2 + width**2)
@@ -175,7 +176,7 @@ class RidgeSearch:
 
         def cost(each: Candidate) -> float:
             penalty = self.sparsity / 8 * np.log1p((each.directions / width) ** 2).sum()
-            return _fit_cost(each, dispersion) + penalty
+            return _fit_cost(each, problem) + penalty
 
         for length in (1, 0.3):
             moved = steps.retract(directions + length * step, self.orthogonal)
@@ -184,15 +185,23 @@ class RidgeSearch:
                 return trial, cost(current) - cost(trial)
         return current, 0.0
 
-    def _worth(self, current: Candidate) -> Array:
+    def _worth(self, current: Candidate, price: float) -> Array:
         """Each ridge's evidence, less what choosing its direction could gain on noise."""
         chosen = _free_weights(current.directions, 0.1)
-        return np.array([current.fit.evidence(j) for j in range(len(chosen))]) - 2 * chosen
+        return (
+            np.array([current.fit.standing(j).evidence for j in range(len(chosen))])
+            - price * chosen
+        )
 
     def _without_idle(self, current: Candidate, strict: bool) -> Candidate:
         """Drop the ridges that only fit noise, since their orthogonality would bind the others."""
         is_plain = np.abs(current.directions).max(axis=0, initial=0) > 0.99
-        kept = np.flatnonzero((self._worth(current) > (0 if strict else -4)) | is_plain)
+        worth = (
+            self._worth(current, max(2, self.sparsity / 2))
+            if strict
+            else self._worth(current, 2) + 4
+        )
+        kept = np.flatnonzero((worth > 0) | is_plain)
         if len(kept) == len(is_plain):
             return current
         curves = current.curves()
@@ -200,14 +209,14 @@ class RidgeSearch:
 
     def _merged(self, current: Candidate) -> Candidate:
         """Straight ridges add up to one, which no step would find, since the loss is the same."""
-        curves, (_, weights, dispersion) = current.curves(), current.fit.problem()
-        straight = {}
+        curves, problem = current.curves(), current.fit.problem()
+        weights, straight = problem.weights, {}
         for j, index in enumerate((self.x @ current.directions).T):
             if weights.shape[1] == 1 and np.ptp(index) > 0:
                 values = np.interp(index, curves[j][0], curves[j][1][:, 0])
                 line = np.polyfit(index, values, 1, w=np.sqrt(weights[:, 0]))
                 bend = weights[:, 0] @ (values - np.polyval(line, index)) ** 2
-                if bend < 12 and current.fit.evidence(j) > self.sparsity / 2:
+                if bend < 12 and current.fit.standing(j).evidence > self.sparsity / 2:
                     straight[j] = line[0]
         if len(straight) < 2:
             return current
@@ -218,14 +227,14 @@ class RidgeSearch:
         directions = np.column_stack([current.directions[:, others], total / slope])
         kept = [*(curves[j] for j in others), (ends, slope * ends[:, None])]
         merged = self._fitted(directions, current, kept, 3)
-        before, after = (_fit_cost(each, dispersion) for each in (current, merged))
+        before, after = (_fit_cost(each, problem) for each in (current, merged))
         return merged if after < before + 2 else current
 
 
-def _fit_cost(candidate: Candidate, dispersion: Array) -> float:
+def _fit_cost(candidate: Candidate, problem: Working) -> float:
     """The negative log likelihood, plus a nat for each degree of freedom of the curves."""
     fit = candidate.fit
-    return fit.nats(fit.eta, dispersion) + fit.degrees_of_freedom().sum()
+    return fit.nats(fit.eta, problem) + fit.degrees_of_freedom().sum()
 
 
 def _free_weights(directions: Array, least: float) -> Array:

@@ -1,4 +1,4 @@
-"""One term's penalised least squares, with its smoothness chosen by the evidence."""
+"""One term of a penalised fit: its basis, its prior and its coefficients."""
 
 from collections.abc import Sequence
 from copy import copy
@@ -8,54 +8,74 @@ from scipy import sparse
 
 from kxnn.maths import kernels
 from kxnn.maths.axes import Axis, weighted_gram
-from kxnn.newton.spectrum import Spectrum
+from kxnn.newton.bases import RANKS, Trial, is_cramped
+from kxnn.newton.heights import HEIGHT_ODDS
+from kxnn.newton.selection import Standing
+from kxnn.newton.spectrum import Spectrum, Verdict
+from kxnn.newton.working import Problem
 from kxnn.utils.types import Array
 
-PAIR_RANKS = (80, 240, 720)
-"""A pair starts with few components, and gets more while it uses its roughest ones."""
-RICH = 60
-"""Degrees of freedom from which a pair's data can also tell where it is rough."""
-SHARPENINGS, JUMP_COST = 5, 3.0
-"""A prior for jumps is shaped on the rows, so each degree of freedom pays nats for its place."""
-LARGE_SCORE = 6.0
 STALE = 1.3
-"""A basis is made anew when the information along a step is off by this factor."""
+"""A basis is made anew when its components' information is off by this factor."""
 SHARPER = 4
 """So it is when the noise has fallen by this factor, since another kernel may now win."""
-MAX_VARIANCE = 25.0
-"""No component's prior variance passes this, which keeps separable classes finite."""
 
 
 class Smoother:
     """A term's table for one output: `spectrum.basis @ coefficients`.
 
-    `gradient` is the rows' score (minus the loss's derivative in η) and `weights` their Fisher
-    information, both divided by the dispersion.
+    No component's prior variance passes `max_variance`.
     """
 
     spectrum: Spectrum
+    verdict: Verdict
     coefficients: Array
-    shrinkage: Array
+    information: Array
+    """The rows' information on each component, with all others fixed."""
+    noise: Array
+    """By how much each component's score is noisier than that information says."""
+    shares: Array
+    """The share of that information which is left when the others are free."""
+    scores: Array
+    """Each component's z-score, with the others free."""
 
     def __init__(
-        self, design: sparse.csr_array, axes: Sequence[Axis], prior: kernels.Prior
+        self,
+        design: sparse.csr_array,
+        axes: Sequence[Axis],
+        prior: kernels.Prior,
+        max_variance: float = np.inf,
     ) -> None:
-        self.prior = prior
+        self.prior, self.max_variance = prior, max_variance
         self.design, self.transposed, self.axes = design, design.T, axes
+        self.odds = HEIGHT_ODDS if prior.odds is None else prior.odds
         self.table = np.zeros(design.shape[1])
-        self.evidence = 0.0
-        self.rung = 0
+        self.alone, self.rank = -np.inf, 0
         self.is_stale = True
         """Whether the term needs a new basis."""
-        self.information = 0.0
+        self.total = 0.0
         """The sum of the weights under which the basis is orthonormal; 0 before the first."""
         self.gain = 1.0
-        """The present sum of the weights over `information`."""
+        """The present sum of the weights over `total`."""
 
     @property
     def precision(self) -> Array:
         """The coefficients' prior precision."""
-        return self.gain * (1 / self.shrinkage - 1)
+        return self.gain / self.ratios
+
+    @property
+    def shrinkage(self) -> Array:
+        """The share of each component that the rows would determine, with all others fixed."""
+        return self.ratios / (1 + self.ratios)
+
+    @property
+    def degrees(self) -> float:
+        return np.sum(1 - 1 / (1 + self.ratios * self.shares)) if self.total else 0.0
+
+    @property
+    def standing(self) -> Standing:
+        size = self.gain * np.sum(self.coefficients**2) / 2
+        return Standing(self.verdict.evidence, self.verdict.worth, size, self.alone)
 
     def on(self, design: sparse.csr_array) -> "Smoother":
         """A copy of this term on other rows."""
@@ -63,78 +83,66 @@ class Smoother:
         other.design, other.transposed = design, design.T
         return other
 
-    def choose_basis(self, gradient: Array, weights: Array) -> float:
+    def choose_basis(self, problem: Problem, opening: float = 0.0) -> float:
         """Take the kernel with the most evidence, and express the present table in its basis.
 
-        Returns the weighted mean that the table loses by that.
+        An `opening` instead takes a plain kernel, of this variance in units of the noise.
+        Returns the weighted mean that the table loses.
         """
-        gram, before = weighted_gram(self.design, weights), self.table
-        fitted = gram @ self.table
-        squares, cell_weights = self.transposed @ gradient**2, gram.sum(axis=1)
-        totals = self.transposed @ gradient + fitted
-        self.information, self.gain, self.is_stale = weights.sum(), 1.0, False
-
-        def candidate(factor: Array) -> tuple[float, Array, Spectrum]:
-            spectrum = Spectrum.of(factor, gram)
-            scores, noise = totals @ spectrum.basis, spectrum.excess_noise(squares, cell_weights)
-            # On large scores, small differences in the noise would decide between the kernels.
-            scores = np.sqrt(scores**2 - np.minimum(scores**2, LARGE_SCORE**2) * (1 - noise**-2))
-            return *spectrum.judge(
-                scores, MAX_VARIANCE * weights.sum(), self.prior.degrees
-            ), spectrum
-
-        factors = kernels.factors(self.axes, PAIR_RANKS[self.rung])
-        candidates = list(map(candidate, factors[:1] if self.prior.full_rank else factors))
-        best = int(np.argmax([evidence for evidence, _, _ in candidates]))
-        self.evidence, self.shrinkage, self.spectrum = candidates[best]
-        while self.is_cramped():
-            self.rung += 1
-            factors = kernels.factors(self.axes, PAIR_RANKS[self.rung])
-            self.evidence, self.shrinkage, self.spectrum = candidate(factors[best])
-        if len(self.axes) == len(factors) == 2 and self.shrinkage.sum() > RICH:
-            table = self.spectrum.basis @ (self.shrinkage * (totals @ self.spectrum.basis))
-            local = candidate(kernels.localised(factors[best], self.axes, table))
-            # This prior was shaped on the same rows, so it must win by a margin.
-            if local[0] > self.evidence + 0.1 * self.shrinkage.sum():
-                self.evidence, self.shrinkage, self.spectrum = local
-        if self.prior.jumps and self.axes[0].knots > 2 and self.evidence > JUMP_COST:
-            _, shrinkage, spectrum = candidates[0]
-            for _ in range(SHARPENINGS):
-                table = spectrum.basis @ (shrinkage * (totals @ spectrum.basis))
-                evidence, shrinkage, spectrum = candidate(kernels.jumpy(self.axes[0], table))
-            if evidence - JUMP_COST * shrinkage.sum() > self.evidence:
-                self.evidence, self.shrinkage, self.spectrum = evidence, shrinkage, spectrum
+        gram, before = weighted_gram(self.design, problem.weights), self.table
+        fitted, self.total = gram @ self.table, problem.weights.sum()
+        totals = self.transposed @ problem.gradient + fitted
+        trial = Trial(self.design, problem, gram, totals, self.max_variance * self.total)
+        prior = self.prior.plain() if opening else self.prior
+        rank = self.rank or RANKS[0]
+        self.spectrum, self.verdict, self.rank = trial.best(self.axes, prior, rank)
+        self.gain, self.is_stale = 1.0, bool(opening)
+        self.alone = self.verdict.evidence if opening else self.alone
+        self.shares = self.noise = self.information = np.ones(len(self.verdict.ratios))
+        broad = opening * len(problem.weights) * self.spectrum.shapes[0].astype(float) + 1e-12
+        self._set_ratios(broad if opening else self.verdict.ratios)
         self.set_coefficients(fitted @ self.spectrum.basis)
-        return cell_weights @ (before - self.table) / self.information
+        mass = gram.sum(axis=1)
+        self._lumped = mass @ self.spectrum.basis**2
+        return mass @ (before - self.table) / self.total
 
-    def is_cramped(self) -> bool:
-        """Whether a pair would use more components than it has."""
-        if len(self.axes) == 1 or self.rung + 1 == len(PAIR_RANKS):
-            return False
-        rank = PAIR_RANKS[self.rung]
-        available = np.prod([axis.size - 1 for axis in self.axes])
-        return bool(available > rank and self.shrinkage.sum() > 0.25 * rank)
-
-    def update(self, gradient: Array, weights: Array) -> None:
-        """Refit the term with the others held fixed, and update `gradient` in place."""
-        information = weights.sum()
-        self.gain = information / self.information
-        root = np.sqrt(self.gain)
-        scores = self.project(gradient) / root + root * self.coefficients
-        noise = self.spectrum.excess_noise(self.transposed @ gradient**2, self.transposed @ weights)
-        self.evidence, self.shrinkage = self.spectrum.judge(
-            scores / noise, MAX_VARIANCE * information, self.prior.degrees
+    def reweigh(self, problem: Problem) -> None:
+        """Follow the rows' present weights and residuals."""
+        self.gain = problem.weights.sum() / self.total
+        self.information = (
+            (self.transposed @ problem.weights) @ self.spectrum.basis**2 / self._lumped
         )
-        step = self.shrinkage * scores / root - self.coefficients
-        change = self.expand(step)
-        pull = weights * change
-        # The basis is orthonormal only under the weights it was made for. Where those have
-        # moved, a whole step would overshoot.
-        mismatch = (np.einsum("i,i", pull, change) + 1e-6) / (self.gain * step @ step + 1e-6)
-        self.is_stale = not 1 / STALE < mismatch < STALE or self.gain > SHARPER or self.is_cramped()
-        length = 1 / max(mismatch, 1)
-        self.set_coefficients(self.coefficients + length * step)
-        gradient -= np.multiply(pull, length, out=pull)
+        self.noise = problem.noise.of(
+            self.design, self.spectrum.basis, problem.weights, self.shrinkage / self.gain
+        )
+        drift = self.shrinkage @ np.abs(np.log(self.information / self.gain))
+        self.is_stale |= bool(
+            drift > np.log(STALE) * (self.shrinkage.sum() + 1) or self.gain > SHARPER
+        )
+
+    def judge(self, pulls: Array, information: Array, odds: Array | None) -> None:
+        """Choose the prior, from each component's score and information with the others free."""
+        information = np.maximum(information, 1e-9 * self.gain)
+        self.shares, self.scores = (
+            information / self.gain,
+            pulls / np.sqrt(information * self.noise),
+        )
+        limit = self.max_variance * self.gain * self.total
+        self.verdict = self.spectrum.judge(
+            self.scores, self.shares, limit, self.odds if odds is None else odds
+        )
+        self._set_ratios(self.verdict.ratios)
+        self.is_stale |= is_cramped(self.rank, self.shrinkage.sum())
+
+    def _set_ratios(self, ratios: Array) -> None:
+        """What the user has said overrules the evidence."""
+        lead, degrees = self.spectrum.lead, self.prior.degrees
+        if degrees is not None:
+            ratios = self.spectrum.with_degrees(degrees - 1)
+        self.ratios = np.array(ratios)
+        if not self.prior.is_free:
+            unshrunk = min(self.max_variance * self.gain * self.total, 1e12)
+            self.ratios[: lead or None] = unshrunk
 
     def set_coefficients(self, coefficients: Array) -> None:
         self.coefficients, self.table = coefficients, self.spectrum.basis @ coefficients

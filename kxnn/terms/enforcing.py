@@ -22,12 +22,13 @@ class Enforcer:
     has a gradient.
     """
 
-    def __init__(self, guarantees: Sequence[Guarantee], size: int, dtype: str) -> None:
+    def __init__(self, guarantees: Sequence[Guarantee], dtype: str) -> None:
         def stack(matrices: Sequence[Array], *shape: int) -> Array:
             return stacked(matrices, shape).astype(dtype)
 
         self.features, self.dtype = [each.feature for each in guarantees], dtype
-        count = max(each.on_curve.shape[0] for each in guarantees)
+        count, size = np.max([each.on_curve.shape for each in guarantees], axis=0).tolist()
+        self.size = size
         self.on_curve = stack([each.on_curve.toarray() for each in guarantees], count, size)
         self.on_side = stack([each.on_side.toarray() for each in guarantees], count, size)
         self.remedies = stack([each.remedies() for each in guarantees], size, count)
@@ -40,7 +41,7 @@ class Enforcer:
         """The main effects, raised."""
         mains = lookups[Main.kind]
         owners = self._owners(mains, 0)
-        curves = ops.tensordot(owners, mains.tables, axes=[[0], [0]])
+        curves = ops.tensordot(owners, mains.tables[:, : self.size], axes=[[0], [0]])
         margins = ops.matmul(self.on_curve, curves)
         for lookup in lookups.values():
             sides = len(lookup.terms[0].sides)
@@ -57,6 +58,7 @@ class Enforcer:
             )
             shortfalls = ops.maximum(shortfalls, slopes * self.widths)
         rises = ops.tensordot(owners, ops.matmul(self.remedies, shortfalls), axes=1)
+        rises = ops.pad(rises, [[0, 0], [0, mains.tables.shape[1] - self.size], [0, 0]])
         return mains._replace(tables=mains.tables + rises)
 
     def _owners(self, lookup: Lookup, axis: int) -> Array:
@@ -68,17 +70,18 @@ class Enforcer:
         """The (guarantees, differences, outputs) sums of the tables' worst cases on a side."""
         owners, (terms, *grid, outputs) = self._owners(lookup, axis), lookup.tables.shape
         in_use = stacked([np.ones(term.shape) for term in lookup.terms], grid).astype(self.dtype)
-        tables = ops.moveaxis(lookup.tables * in_use[..., None], axis + 1, 1)
-        operators = np.tensordot(owners, self.on_side[..., : grid[axis]], axes=1)
+        size = min(grid[axis], self.size)
+        tables = ops.moveaxis(lookup.tables * in_use[..., None], axis + 1, 1)[:, :size]
+        operators = np.tensordot(owners, self.on_side[..., :size], axes=1)
         differences = ops.einsum(
-            "pia,pabo->pibo", operators, ops.reshape(tables, (terms, grid[axis], -1, outputs))
+            "pia,pabo->pibo", operators, ops.reshape(tables, (terms, size, -1, outputs))
         )
         return ops.tensordot(
             owners, ops.minimum(ops.min(differences, axis=2), 0.0), axes=[[0], [0]]
         )
 
 
-def enforcers(guarantees: Sequence[Guarantee], size: int, dtype: str) -> list[Enforcer]:
+def enforcers(guarantees: Sequence[Guarantee], dtype: str) -> list[Enforcer]:
     """Curvature comes first, since raising a rise afterwards keeps it."""
     kinds = ([each for each in guarantees if each.is_monotone == kind] for kind in (False, True))
-    return [Enforcer(each, size, dtype) for each in kinds if each]
+    return [Enforcer(each, dtype) for each in kinds if each]

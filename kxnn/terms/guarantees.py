@@ -5,15 +5,17 @@ plus each pair's smallest rise over its partner is at least 0. Convexity is the 
 """
 
 from collections.abc import Collection, Mapping, Sequence
-from dataclasses import dataclass
-from functools import cached_property
+from dataclasses import dataclass, replace
+from functools import cached_property, lru_cache
 from typing import Any
 
 import numpy as np
 from scipy import sparse
+from scipy.optimize import isotonic_regression
 
 from kxnn.data.schema import Schema
 from kxnn.data.target import Target
+from kxnn.maths.axes import Axis
 from kxnn.maths.shapes import SIGNS, Requirement, bends, rises
 from kxnn.terms.sides import Side
 from kxnn.terms.term import Term
@@ -21,6 +23,7 @@ from kxnn.utils.checks import check_choice
 from kxnn.utils.types import Array
 
 CHOICES = {"monotone": ("increasing", "decreasing"), "curvature": ("convex", "concave")}
+LEAST_ROOM = 0.02
 CURVATURE_KNOTS = 32
 """A convex curve cannot use more, and few long intervals keep its bends clear of rounding."""
 
@@ -60,8 +63,20 @@ class Guarantee:
         """The guarantee as inequalities on these terms' flattened tables."""
         own = [term for term in terms if self.feature in term.features]
         curves = {term: self.on_curve for term in own if len(term.features) == 1}
-        surfaces = {t: t.differences(self.feature, self.on_curve) for t in own if t not in curves}
+        surfaces = {term: _differences(self, term) for term in own if term not in curves}
         return Requirement(self.shape, self.feature, curves, surfaces, self.on_curve.shape[0])
+
+    def room(self, curve: Array) -> Axis:
+        """The side's axis, stretched where the (slots, outputs) main effect runs the right way.
+
+        Where a monotone curve is flat, no pair can rise or fall along it.
+        """
+        axis, fine = self.side.axis, self.side.column.axis
+        mass, rising = fine.mass[: fine.knots] + 1e-12, SIGNS[self.shape] * curve[: fine.knots]
+        best = sum(isotonic_regression(each, weights=mass).x for each in rising.T)
+        best = np.interp(axis.ranks, fine.ranks, best)
+        steps = np.diff(best) / (np.ptp(best) + 1e-300) + LEAST_ROOM * np.diff(axis.ranks)
+        return replace(axis, ranks=np.append(0, np.cumsum(steps)) / steps.sum())
 
     def remedies(self) -> Array:
         """(knots, differences): tables that each raise one difference by 1, and no other."""
@@ -70,6 +85,11 @@ class Guarantee:
             return SIGNS[self.shape] * np.tri(count, count - 1, k=-1)
         hinges = np.maximum(self.knots[:, None] - self.knots[1:-1], 0)
         return SIGNS[self.shape] * hinges / np.diagonal(bends(self.knots, count) @ hinges)
+
+
+@lru_cache(maxsize=256)
+def _differences(guarantee: Guarantee, term: Term) -> sparse.csr_array:
+    return term.differences(guarantee.feature, guarantee.on_curve)
 
 
 def requirements(

@@ -1,6 +1,7 @@
 """Tables over several columns. Pairs are the kind that GAMI-Net has."""
 
-from collections.abc import Collection, Iterable, Mapping, Sequence
+from collections import UserDict
+from collections.abc import Collection, Iterable, Mapping, MutableMapping, Sequence
 from functools import reduce
 from typing import Any, ClassVar
 
@@ -9,7 +10,9 @@ from keras import ops
 
 from kxnn.data.schema import Schema
 from kxnn.layers import _grids as grids
+from kxnn.layers._hidden import load_first, save_first
 from kxnn.layers.pair_subnetworks import PairSubnetworks
+from kxnn.maths.kernels import Prior
 from kxnn.terms.group import Terms
 from kxnn.terms.mains import Main
 from kxnn.terms.sides import Side
@@ -21,8 +24,8 @@ class Interaction(Term):
     """A table over `order` columns, which holds no main effect of any of them."""
 
     order: ClassVar[int]
-    lenient_bar = 1.0
-    """It was chosen for looking good, so it needs more evidence than a main effect."""
+    least_worth = 0.6
+    """It was chosen for looking good, so it must be worth more than a main effect."""
 
     def purified(self, table: Array) -> Iterable[tuple[int, Array, Array]]:
         """The parts are averages under the other sides' marginals. Under the joint weights, a
@@ -41,10 +44,23 @@ class Interaction(Term):
         return self.sides[:2], Effect(effect.values[at], effect.errors[at], mass, effect.deviation)
 
 
+class _Room(PairSubnetworks):
+    """Its last networks were never used, and need no place in a file."""
+
+    def used(self) -> int:
+        return 1 + int(np.flatnonzero(self.pairs.numpy().any(axis=1)).max(initial=0))
+
+    def save_own_variables(self, store: Any) -> None:
+        save_first(self, store, self.used())
+
+    def load_own_variables(self, store: Any) -> None:
+        load_first(self, store)
+
+
 class Interactions(Terms):
     """Room for `capacity` terms of one kind, whose columns are chosen during training."""
 
-    networks: PairSubnetworks
+    networks: _Room
 
     def __init__(
         self,
@@ -55,9 +71,10 @@ class Interactions(Terms):
         **network: Any,
     ) -> None:
         vacant = [(0,) * term_class.order] * capacity
-        networks = PairSubnetworks(schema.axes, vacant, name="networks", **network)
+        networks = _Room(schema.axes, vacant, name="networks", **network)
         super().__init__(term_class.kind, networks, len(schema.columns))
         self.term_class, self.forced = term_class, frozenset(forced)
+        self.priors: MutableMapping[tuple[int, ...], Prior] = UserDict()
         self.sides = tuple(Side.coarse(column, f) for f, column in enumerate(schema.columns))
         self.set_kept(np.arange(capacity), False)
 
@@ -67,11 +84,19 @@ class Interactions(Terms):
 
     def term(self, slot: int, features: tuple[int, ...]) -> Term:
         sides = tuple(self.sides[feature] for feature in features)
-        return self.term_class(slot, features, sides, is_forced=features in self.forced)
+        return self.term_class(
+            slot, features, sides, self.priors.get(features, Prior()), features in self.forced
+        )
 
     def room(self) -> Array:
         """The vacant slots."""
         return np.flatnonzero(self.combination.mask.numpy() == 0)
+
+    def save_own_variables(self, store: Any) -> None:
+        save_first(self, store, self.networks.used())
+
+    def load_own_variables(self, store: Any) -> None:
+        load_first(self, store)
 
     def add(self, columns: Sequence[tuple[int, ...]]) -> None:
         """Start fitting more terms. Each begins with next to no effect."""

@@ -18,7 +18,7 @@ class Main(Term):
     """One column's own effect."""
 
     kind = "main"
-    lenient_bar = -0.7
+    least_worth = 0.12
 
     def shown(self, effect: Effect) -> tuple[Self, Effect]:
         """A flat side is shown at each of its column's knots."""
@@ -53,7 +53,8 @@ class MainEffects(Terms):
     def terms(self, slots: Sequence[int]) -> list[Term]:
         return [self.all[slot] for slot in slots]
 
-    def bend(self, features: Collection[int]) -> None:
-        """Under a curvature constraint, a curve must be able to answer its pairs' kinks."""
-        bent = Prior(full_rank=True)
-        self.all = tuple(replace(t, prior=bent) if t.slot in features else t for t in self.all)
+    def set_prior(self, feature: int, **changes: Any) -> None:
+        """Change what a column's prior says. Where that overrules the evidence, so does pruning."""
+        prior = replace(self.all[feature].prior, **changes)
+        term = replace(self.all[feature], prior=prior, is_forced=not prior.is_free)
+        self.all = (*self.all[:feature], term, *self.all[feature + 1 :])

@@ -1,5 +1,6 @@
 """The layer that every model shares: an intercept, and a group of terms for each kind."""
 
+import zlib
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from typing import Any, TypeAlias
 
@@ -9,7 +10,7 @@ from keras import ops
 
 from kxnn.data.schema import Schema
 from kxnn.data.target import Target
-from kxnn.layers._hidden import FullPrecision, add_filled
+from kxnn.layers._hidden import FullPrecision, add_filled, own_weights
 from kxnn.maths.axes import chunks
 from kxnn.maths.shapes import Requirement
 from kxnn.terms.enforcing import enforcers
@@ -22,6 +23,7 @@ from kxnn.utils.types import Array, Tensor
 
 ByKind: TypeAlias = Mapping[str, Sequence[Term]]
 
+UNWATCHED = "spread", "errors", "seal"
 NEGLIGIBLE = 1e-4
 """A main-effect part below this share of its table's size does not bring back a pruned parent."""
 
@@ -36,13 +38,17 @@ class AdditiveNetwork(FullPrecision):
         self.groups: dict[str, Any] = {group.kind: group for group in groups}
         self.outputs, self.guarantees = outputs, tuple(guarantees)
         self.bound = frozenset(each.feature for each in guarantees)
-        self.enforcers = tuple(enforcers(guarantees, self.mains.errors.shape[1], self.dtype))
-        self.mains.bend({each.feature for each in guarantees if not each.is_monotone})
+        self.enforcers = tuple(enforcers(guarantees, self.dtype))
+        # Under a curvature constraint, a curve must be able to answer its pairs' kinks.
+        for each in (each for each in guarantees if not each.is_monotone):
+            self.mains.set_prior(each.feature, full_rank=True)
         self.intercept = add_filled(self, "intercept", np.zeros(outputs), trainable=True)
         self.dispersion = add_filled(self, "dispersion", np.zeros(outputs))
         """In standard units. It is 0 until a fit has finished."""
         self.progress = add_filled(self, "progress", np.array([-1, 0]))
         """The training phase, or -1 before any, and its round. It lets a backup resume."""
+        self.seal = add_filled(self, "seal", np.array([0]))
+        """The `checksum` of the weights that the bands belong to, or 0 if it is yet to be taken."""
         self.barred: set[Term] = set()
         """The terms that were dropped for good."""
         self.built = True
@@ -54,6 +60,29 @@ class AdditiveNetwork(FullPrecision):
     @property
     def is_finished(self) -> bool:
         return bool(self.dispersion.numpy().all())
+
+    def checksum(self) -> int:
+        kernels = (
+            each.kernel.numpy()[group.combination.mask.numpy() > 0]
+            for _, group in sorted(self.groups.items())
+            for each in (group.networks, group.combination)
+        )
+        return 1 + zlib.crc32(
+            b"".join(each.tobytes() for each in (self.intercept.numpy(), *kernels))
+        )
+
+    def has_moved(self) -> bool:
+        """Whether the weights have changed since a fit finished, as inside a larger model."""
+        if self.is_finished and not self.seal.numpy().any():
+            self.seal.assign([self.checksum()])
+        return self.is_finished and self.seal.numpy()[0] != self.checksum()
+
+    def load_own_variables(self, store: Any) -> None:
+        """Format 1 has no seal."""
+        self.seal.assign([0])
+        for name, weight in own_weights(self).items():
+            if weight is not self.seal or name in store:
+                weight.assign(store[name])
 
     # Which terms there are
 
@@ -122,6 +151,7 @@ class AdditiveNetwork(FullPrecision):
     def call(self, positions: Tensor) -> Tensor:
         with tf.init_scope():
             kept = self.by_kind()
+            self.has_moved()  # It takes the seal before an outer optimizer's first step.
         # An outer optimizer expects a gradient for the weights of a kind with no terms too.
         idle = [
             w for kind, g in self.groups.items() if kind not in kept for w in g.trainable_weights
@@ -156,12 +186,11 @@ class AdditiveNetwork(FullPrecision):
 
     # Plain values
 
-    def read(self, enforced: bool = True) -> dict[Term, Array]:
+    def read(self) -> dict[Term, Array]:
         """Each kept term's (*grid, outputs) table."""
-        lookups = {kind: self.groups[kind].look_up(own) for kind, own in self.by_kind().items()}
         return {
             term: table[tuple(map(slice, term.shape))]
-            for lookup in (self._enforced(lookups) if enforced else lookups).values()
+            for lookup in self.look_up(self.by_kind()).values()
             for term, table in zip(lookup.terms, np.array(lookup.tables, float), strict=True)
         }
 
@@ -176,9 +205,10 @@ class AdditiveNetwork(FullPrecision):
 
     def fitted(self, schema: Schema, target: Target) -> Fitted:
         intercept, dispersion = (w.numpy().astype(float) for w in (self.intercept, self.dispersion))
-        return Fitted.from_standard(
-            schema, target, intercept, self.effects(), dispersion, self.guarantees
-        )
+        effects = self.effects()
+        if self.has_moved():
+            effects = {t: each._replace(errors=0 * each.errors) for t, each in effects.items()}
+        return Fitted.from_standard(schema, target, intercept, effects, dispersion, self.guarantees)
 
     def hold(self, fitted: Fitted) -> None:
         """Take a fitted model's terms, and no others. Frozen layers are left alone."""
@@ -190,6 +220,7 @@ class AdditiveNetwork(FullPrecision):
         means = sum(group.hold(own) for group, own in self._divided(effects))
         self.intercept.assign((fitted.intercept - fitted.target.center) / scale + means)
         self.dispersion.assign(fitted.dispersion / scale**2)
+        self.seal.assign([self.checksum()])
 
     def forget_bands(self) -> None:
         """For weights that have moved since a fit finished."""
@@ -207,7 +238,7 @@ class AdditiveNetwork(FullPrecision):
         """A function that says whether the weights are still as they are now."""
         copies = tf.distribute.get_strategy().experimental_local_results
         read = tf.raw_ops.ReadVariableOp
-        variables = [copies(w.value)[0] for w in self.weights if w.name not in ("spread", "errors")]
+        variables = [copies(w.value)[0] for w in self.weights if w.name not in UNWATCHED]
         snapshots = [(each, each.numpy().tobytes()) for each in variables]
         # This is half of one row's time. Unlike `numpy()` and `==`, these calls copy nothing.
         return lambda: all(

@@ -50,8 +50,9 @@ class Term:
     """Whether it has `requirements` of its own."""
 
     kind: ClassVar[str]
-    lenient_bar: ClassVar[float | None] = None
-    """The nats that it needs where effects of every size occur; None for no such leniency."""
+    least_worth: ClassVar[float] = 0.0
+    """Where effects of every size occur, a term that should gain so many nats is kept. With 0, it
+    needs the evidence that luck rarely gives."""
 
     def __lt__(self, other: "Term") -> bool:
         return (self.kind, self.slot) < (other.kind, other.slot)

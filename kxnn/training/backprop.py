@@ -78,7 +78,7 @@ class Backprop(Solver):
             done, self.taken = done + len(batches[0]), self.taken + len(batches[0])
             *labels, parts = batches[1:]
             is_own = parts[..., 0] > 0
-            rows = Rows(parts[is_own], *(each[is_own] for each in labels))
+            rows = Rows.of(each[is_own] for each in (parts, *labels))
             self.logs = self.job.objective.add(rows, eta[is_own])
             self.callbacks.on_train_batch_end(done - 1, dict(self.logs))
             if self.workers.share(bool(self.model.stop_training)):

@@ -4,10 +4,8 @@ import numpy as np
 
 from kxnn.maths.shapes import cost_key
 from kxnn.newton.bands import posteriors, spline_fit, standard_errors
-from kxnn.newton.constrained import costs
 from kxnn.newton.intercept import balance, dispersion
 from kxnn.newton.penalised import PenalisedFit
-from kxnn.newton.posterior import Posterior
 from kxnn.newton.selection import CERTAIN
 from kxnn.newton.working import working
 from kxnn.terms.fitted import Fitted
@@ -47,15 +45,15 @@ def finish(job: Job, newton: Newton | None) -> tuple[Fitted, dict[str, float]]:
         # A column that its constraint has flattened is there too, to tell what that cost.
         absent = (term for term in network.mains.terms(sorted(network.bound)) if term not in tables)
         zeros = {term: np.zeros((*term.shape, network.outputs)) for term in absent}
-        fit = spline_fit(family, rows, tables | zeros, intercept)
+        fit = spline_fit(family, rows, tables | zeros, intercept, network.requirements)
     _drop_flattened(network, fit, tables)
 
     totals = Totals(family, tables, intercept)
     eta = totals.add(rows)
     sums = [working(family, shard, totals.add(shard)).weights.sum() for shard in job.data.shards]
     # A shard with no rare event would pass for one without noise, so the median stands for all.
-    joint = posteriors(fit, len(sums) * float(np.median(sums or 0)))
-    errors = standard_errors(fit, joint, tables)
+    more = 1 + len(sums) * float(np.median(sums or 0)) / fit.problem().weights.sum()
+    errors = standard_errors(fit, posteriors(fit, more), tables)
     effects = dict(term.oriented(totals.effect(term, errors[term])) for term in tables)
     shift = balance(family, rows, eta, totals.residual()) if has_own_loss else 0.0
     job.objective.refit_family(rows, eta + shift)
@@ -64,7 +62,7 @@ def finish(job: Job, newton: Newton | None) -> tuple[Fitted, dict[str, float]]:
     fitted = Fitted.from_standard(
         schema, job.objective.target, intercept, effects, noise, network.guarantees
     )
-    return fitted, _costs(job, fit, joint, tables) if network.is_constrained else {}
+    return fitted, _costs(job, fit, tables) if network.is_constrained else {}
 
 
 def _drop_flattened(network: AdditiveNetwork, fit: PenalisedFit, tables: dict[Term, Array]) -> None:
@@ -82,22 +80,19 @@ def _drop_flattened(network: AdditiveNetwork, fit: PenalisedFit, tables: dict[Te
                 del tables[term]
 
 
-def _costs(
-    job: Job, fit: PenalisedFit, joint: list[Posterior], tables: dict[Term, Array]
-) -> dict[str, float]:
-    _, weights, noise = fit.problem()
-    all_rows = max(sum(each.roots[0] ** 2 for each in joint) / weights.sum(), 1)
-    total, found = abs(fit.nats(fit.eta, noise)) * all_rows + 1e-300, {}
-    for (subject, shape), nats in costs(job.network.requirements, joint).items():
+def _costs(job: Job, fit: PenalisedFit, tables: dict[Term, Array]) -> dict[str, float]:
+    """The share of the loss that each constraint adds."""
+    total, found = abs(fit.nats(fit.eta, fit.problem())) + 1e-300, {}
+    for (subject, shape), nats in fit.costs(job.network.requirements).items():
         found[cost_key(subject, shape)] = nats / total
         term = subject if isinstance(subject, Term) else job.network.mains.all[subject]
         if nats > CERTAIN and term in fit.keys:
             (axis,) = term.axes
-            free, bound = (
+            free, left = (
                 np.cov(each[: axis.knots].T, aweights=axis.mass[: axis.knots], ddof=0).sum()
                 for each in (fit.table(term), tables.get(term, 0 * fit.table(term)))
             )
-            if bound < FLATTENED * free:
+            if left < FLATTENED * free:
                 columns = ", ".join(repr(job.model.encoder.schema.names[f]) for f in term.features)
                 warn(
                     ConstraintWarning,

@@ -11,6 +11,7 @@ import numpy as np
 
 from kxnn.data.rows import Rows
 from kxnn.data.shards import Shards
+from kxnn.newton.selection import Standing
 from kxnn.terms.network import AdditiveNetwork
 from kxnn.terms.term import Term
 from kxnn.training.objective import Objective
@@ -121,8 +122,8 @@ class Solver(ABC):
     def eta(self) -> Array:
         """The present η of `rows`."""
 
-    def evidence(self) -> dict[Term, float]:
-        """Each term's log Bayes factor against its absence, if the solver can tell."""
+    def standings(self) -> dict[Term, Standing]:
+        """Each term's, if the solver can tell."""
         return {}
 
     def end(self, is_last_round: bool) -> None:  # noqa: B027

@@ -4,15 +4,17 @@ from collections.abc import Collection
 
 import numpy as np
 
-from kxnn.newton.constrained import Constrained
-from kxnn.newton.inequalities import MOST_ROUNDS
+from kxnn.maths.axes import Axis
+from kxnn.newton.additive import AdditiveFit
 from kxnn.newton.penalised import PenalisedFit
+from kxnn.newton.selection import Standing
+from kxnn.newton.working import Problem
 from kxnn.terms.term import Term, designs
 from kxnn.training.job import Job, Solver
 from kxnn.utils.types import Array
 
 MOST_STEPS = 6
-ROUGH_ROUNDS = 5
+ROUGH_ROUNDS = 4
 """Of projection, for an epoch's tables. The layers enforce the rest."""
 
 
@@ -28,7 +30,8 @@ class Newton(Solver):
         self.job, self.network, self.data = job, job.network, job.data
         self.rows = self.data.rows if self.data.is_spare else self.data.train
         self.positions = np.asfortranarray(self.rows.positions)
-        self.fit = PenalisedFit(job.objective.family, self.rows, self.network.intercept.numpy())
+        intercept, shapes = self.network.intercept.numpy(), self.network.requirements
+        self.fit = PenalisedFit(job.objective.family, self.rows, intercept, shapes)
         self.withheld: tuple[dict[Term, Array], Array] | None = None
         self.is_final = self.is_written = False
 
@@ -45,7 +48,7 @@ class Newton(Solver):
     def publish(self) -> None:
         self.eta()
         if not self.is_written:
-            self.write(rounds=ROUGH_ROUNDS)
+            self.write()
 
     def scores(self) -> dict[str, float]:
         trained = ~self.data.held if self.data.is_spare else slice(None)
@@ -57,9 +60,9 @@ class Newton(Solver):
             self.is_final = self.is_written = False
         return self.fit.eta
 
-    def evidence(self) -> dict[Term, float]:
+    def standings(self) -> dict[Term, Standing]:
         self.eta()
-        return {term: self.fit.evidence(term) for term in self.fit.keys}
+        return {term: self.fit.standing(term) for term in self.fit.keys}
 
     def end(self, is_last_round: bool) -> None:
         self.eta()
@@ -76,7 +79,7 @@ class Newton(Solver):
                 rows, designs(self.fit.keys, rows.positions), seen / rows.weights.sum()
             )
         self.fit.refresh()
-        self.write()
+        self.write(exactly=True)
 
     def follow_network(self) -> bool:
         """Have a smoother for each kept term and no other, and say whether that was news."""
@@ -90,34 +93,48 @@ class Newton(Solver):
         new = [term for term in kept if term not in known]
         new.sort(key=lambda term: sorted(names[each] for each in term.features))
         for term, design in designs(new, self.positions).items():
-            self.fit.add(term, design, term.axes, term.prior)
+            self.fit.add(term, design, self._axes(term), term.prior)
         self.fit.refresh()
         return True
 
-    def write(self, exactly: bool = False, rounds: int = MOST_ROUNDS) -> None:
+    def _axes(self, term: Term) -> list[Axis]:
+        """The axes on which a term is smooth. A pair follows its monotone parent's rises."""
+        axes = term.axes
+        for each in self.network.guarantees if len(axes) > 1 else ():
+            parent = self.network.mains.all[each.feature]
+            if each.is_monotone and each.feature in term.features and parent in self.fit.keys:
+                axes[term.features.index(each.feature)] = each.room(self.fit.table(parent))
+        return axes
+
+    def write(self, exactly: bool = False) -> None:
         """Put the solution into the network, less the spare rows' pull.
 
-        Under shape constraints it is projected onto them, and with `exactly` solved again.
+        It keeps any shapes roughly, and the layers do the rest, unless it is wanted `exactly`.
         """
         is_constrained = self.network.is_constrained
         self.is_final, self.is_written = exactly or not is_constrained, True
-        gradient, weights, _ = self.fit.problem()
-        trained = ~self.data.held
-        wholes, fairs = [], []
-        for output, part in enumerate(self.fit.outputs):
-            whole, step = part.coefficients(), np.zeros(1)
-            if self.data.is_spare and not trained.all():
-                step = part.reweighted(gradient[:, output] * trained, weights[:, output] * trained)
-            fair = whole + step
-            if is_constrained:
-                constrained = Constrained(self.fit, output, self.network.requirements)
-                whole = constrained.best() if exactly else whole
-                fair = constrained.project(whole + step, rounds=rounds)
-                whole = whole if exactly else fair - step
-            wholes.append(whole)
-            fairs.append(fair)
-        self.network.write(*self.fit.solution(fairs))
-        self.withheld = self.fit.solution([a - b for a, b in zip(wholes, fairs, strict=True)])
+        fairs = wholes = [part.coefficients() for part in self.fit.outputs]
+        if self.data.is_spare and self.data.held.any():
+            problem = self.fit.problem()
+            fairs = [self._without_spare(f, problem.of(o)) for o, f in enumerate(self.fit.outputs)]
+        if is_constrained:
+            fairs = self.fit.nearest(fairs, ROUGH_ROUNDS * (1 + exactly))
+        if is_constrained and exactly:
+            # Steps on a long stream's sample would undo what its other rows taught.
+            wholes = self.fit.bound = self.fit.constrained(0 if self.data.shards else MOST_STEPS)
+            fairs = fairs if self.data.is_spare else wholes
+        tables, intercept = self.fit.solution(fairs)
+        self.network.write(tables, intercept)
+        if is_constrained and exactly:
+            tables, intercept = self.network.read(), self.network.intercept.numpy()
+        whole, level = self.fit.solution(wholes)
+        pulls = {term: whole[term] - tables[term].reshape(whole[term].shape) for term in tables}
+        self.withheld = pulls, level - intercept
+
+    def _without_spare(self, part: AdditiveFit, problem: Problem) -> Array:
+        trained, posterior = ~self.data.held, part.posterior(problem.weights)
+        step = part.reweighted(problem.gradient * trained, problem.weights * trained, posterior)
+        return part.coefficients() + step
 
     def has_solved(self, terms: Collection[Term]) -> bool:
         """A callback may have put back a checkpoint with other terms, or moved their sides."""

@@ -8,6 +8,7 @@ from typing import Any
 import keras
 import numpy as np
 
+from kxnn.newton.selection import Standing
 from kxnn.newton.working import working
 from kxnn.terms.term import Term, contributions
 from kxnn.training.job import Job, Solver
@@ -76,7 +77,11 @@ class Run:
 
     def evidence(self) -> dict[Term, float]:
         """Each term's log Bayes factor against its absence. Only Newton steps give any."""
-        return self._solver.evidence()
+        return {term: each.evidence for term, each in self.standings().items()}
+
+    def standings(self) -> dict[Term, Standing]:
+        """The same, with each term's `worth`: the nats that it should gain on as many new rows."""
+        return self._solver.standings()
 
     def losses(self) -> Array:
         """Each validation row's loss; each training row's where there is no validation."""

@@ -7,6 +7,7 @@ import numpy as np
 from kxnn import families
 from kxnn.data.frames import as_frame
 from kxnn.data.rows import hold_out
+from kxnn.data.units import find_units, named_units, read_groups
 from kxnn.models import AdditiveModel
 
 
@@ -39,7 +40,13 @@ def surrogate(
     if not 0 < test_share < 1:
         raise ValueError(f"test_share must be between 0 and 1: got {test_share}.")
     outputs = outputs.ravel()
-    held = hold_out(outputs[:, None], test_share, np.random.default_rng(model.seed))
+    groups = fit_options.get("groups")
+    units = (
+        find_units(frame, outputs) if groups is None else named_units(read_groups(groups, frame))
+    )
+    held = hold_out(outputs[:, None], test_share, np.random.default_rng(model.seed), units)
+    if not isinstance(groups, str | None):
+        fit_options["groups"] = np.asarray(groups)[~held]
     model.fit(frame[~held], outputs[~held], **fit_options)
     error = float(np.mean((model.predict(frame[held]) - outputs[held]) ** 2))
     return Surrogate(model, 1 - error / (float(outputs[held].var()) or np.nan), error**0.5)

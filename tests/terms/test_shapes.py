@@ -1,5 +1,7 @@
 """Monotonicity and curvature hold for the whole model, on hostile data."""
 
+import dataclasses
+
 import keras
 import numpy as np
 import pandas as pd
@@ -10,6 +12,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import kxnn
+from kxnn.explain.verification import verify
 
 both_paths = pytest.mark.parametrize("init", ["newton", "random"])
 pytestmark = pytest.mark.filterwarnings(
@@ -85,17 +88,37 @@ def constrained():
 
 @settings(max_examples=3, deadline=None, derandomize=True, database=None)
 @given(st.integers(0, 999))
-def test_any_weights_keep_the_shapes_but_tampering_fails_verify(constrained, seed):
+def test_any_weights_keep_the_shapes(constrained, seed):
     weights, rng = constrained.get_weights(), np.random.default_rng(seed)
     for variable in constrained.trainable_weights:
         variable.assign_add(rng.normal(0, 0.3, variable.shape))
     try:
         size = np.ptp(constrained.predict(hostile_rows(500, 1)[0]))
         assert worst_violation(constrained.predict, 3000) < 1e-4 * size
-        with pytest.raises(kxnn.VerificationError, match="FAILS: the stored weights"):
-            constrained.verify()
+        assert constrained.verify()
     finally:
         constrained.set_weights(weights)
+
+
+def test_verify_fails_on_tables_that_break_a_shape(constrained):
+    good = constrained.fitted()
+    effects = {term: each.scaled(-1) for term, each in good.effects.items()}
+    assert "FAILS: η is" in repr(verify(dataclasses.replace(good, effects=effects), {}))
+
+
+def test_training_inside_a_larger_model_keeps_the_proof_and_withholds_the_bands(tmp_path):
+    x = np.random.default_rng(0).uniform(size=(500, 2))
+    y = np.sin(5 * x[:, 0]) + x[:, 0] + x[:, 1] + np.random.default_rng(1).normal(0, 0.1, 500)
+    inner = fit(kxnn.GAMNet(monotone={"x1": "increasing"}), x, y)
+    assert (inner.effect("x2").upper > inner.effect("x2").effect).all()
+    outer = keras.Sequential([keras.Input((2,)), inner])
+    outer.compile(keras.optimizers.Adam(0.05), "mse")
+    outer.fit(x, -y, epochs=2, verbose=0)
+    inner.save(tmp_path / "m.keras")
+    for model in (inner, keras.saving.load_model(tmp_path / "m.keras")):
+        assert model.verify()
+        assert model.effect("x2").upper.isna().all()
+    assert fit(inner, x, -y, epochs=2).effect("x2").upper.notna().all()
 
 
 def test_verify_fails_on_directions_that_are_not_orthonormal():
