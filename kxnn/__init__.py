@@ -6,6 +6,8 @@ from typing import Any
 
 # TensorFlow reads this as it loads. Without it, a machine with no GPU is told of a "CUDA error".
 os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
+# No log level silences oneDNN's notice. Without oneDNN, results also differ less between CPUs.
+os.environ.setdefault("TF_ENABLE_ONEDNN_OPTS", "0")
 
 from kxnn import callbacks, datasets, families, layers
 from kxnn.explain.verification import VerificationError

@@ -66,6 +66,7 @@ def test_tutorials_run_and_hold_their_pictures(path):
 
 def test_a_notebook_is_quiet_and_shows_each_figure_once(tmp_path, monkeypatch, capfd):
     monkeypatch.delenv("TF_CPP_MIN_LOG_LEVEL")
+    monkeypatch.delenv("TF_ENABLE_ONEDNN_OPTS")
     sources = [
         "import kxnn\nd = kxnn.datasets.exnn_simulation(500)\nm = kxnn.GAMNet()",
         "_ = m.fit(d.frame, d.y, verbose=0)",

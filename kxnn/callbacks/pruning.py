@@ -10,8 +10,6 @@ from kxnn.training.phases import PhaseCallback, Run
 from kxnn.utils.alerts import NotLearntWarning, warn
 
 PAPER_TOLERANCE = 0.01
-NEGLIGIBLE = 0.5
-"""A term of a smaller size, in nats, hides no other."""
 
 
 class Pruning(PhaseCallback):
@@ -62,7 +60,7 @@ class Pruning(PhaseCallback):
             run.network.groups[kind].sparsify(run.phase.trains, self.min_weight, run.rng)
 
     def by_evidence(self, run: Run, terms: list[Term]) -> None:
-        """Drop the failing terms, refit, and repeat."""
+        """Drop the smaller half of the failing terms, refit, and repeat."""
         standings = run.standings()
         bar, least = self.min_evidence, 0.0
         if bar is None:
@@ -73,8 +71,7 @@ class Pruning(PhaseCallback):
         ]:
             # Terms that overlap share their evidence, so all can fail until some have gone.
             failing.sort(key=lambda term: standings[term].size)
-            weak = sum(standings[term].size < NEGLIGIBLE for term in failing)
-            run.network.prune(failing[: max(weak, (len(failing) + 1) // 2)])
+            run.network.prune(failing[: (len(failing) + 1) // 2])
             standings = run.standings()
             terms = [term for term in terms if term in standings]
         self._record(run, kind, "evidence", seen, len(terms))

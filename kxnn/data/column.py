@@ -143,7 +143,7 @@ class Column:
         """What each slot stands for, in raw units. The blank slot is a missing value."""
         blank = [np.nan] * self.has_blank
         if self.kind == "levels":
-            pool = [unused(POOLED, self.levels)] * bool(self.pooled)
+            pool = [unused(POOLED, self.levels)] * (self.axis.size - len(self.levels) - len(blank))
             return pd.Series([*self.levels, *pool, *blank], dtype=object)
         values = pd.Series([*self.knots, *self.codes, *blank], dtype=float)
         if self.kind == "date":

@@ -63,7 +63,7 @@ class Labelled:
 
     def unit(self, target: Target, class_weight: Mapping[Any, float] | None = None) -> float:
         """The mean weight."""
-        return float(self._weights(target, class_weight).mean())
+        return float(self.all_weights(target, class_weight).mean())
 
     def labels(
         self,
@@ -72,7 +72,7 @@ class Labelled:
         unit: float | None = None,
     ) -> Rows:
         """The rows without their features. A weight of `unit`, by default their mean, becomes 1."""
-        y, weights = target.read(self.y, self.frame), self._weights(target, class_weight)
+        y, weights = target.read(self.y, self.frame), self.all_weights(target, class_weight)
         shifts = target.read_shifts(self.frame, **dict.fromkeys(SHIFTS) | self.shifts)
         offset = np.zeros((len(y), 1)) + np.asarray(total_offset(shifts)) / np.array(target.scale)
         weights = (weights / (unit or weights.mean()))[:, None]
@@ -81,7 +81,7 @@ class Labelled:
             weights, y = weights * ~np.isnan(y), np.nan_to_num(y, nan=1.0)
         return Rows(np.zeros((len(y), 0)), y, weights, offset)
 
-    def _weights(self, target: Target, class_weight: Mapping[Any, float] | None) -> Array:
+    def all_weights(self, target: Target, class_weight: Mapping[Any, float] | None) -> Array:
         if not class_weight:
             return self.weights
         return self.weights * target.class_weights(target.read(self.y, self.frame), class_weight)

@@ -73,4 +73,6 @@ class _Watch:
             self.levels[values[code]].append(first + row)
 
     def level_rows(self) -> list[int]:
-        return [row for rows in (self.levels or {}).values() for row in rows[:RARE]]
+        own = (self.levels or {}).values()
+        least = RARE if len(own) > MOST_NUMBERS else 1  # The others will be pooled.
+        return [row for rows in own if len(rows) >= least for row in rows[:RARE]]

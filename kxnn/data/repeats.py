@@ -16,8 +16,8 @@ BEYOND_CHANCE = 20
 LEAST_REPEATS, LEAST_UNITS = 0.25, 30
 LARGE_GROUP = 6
 """Smaller groups whose targets differ leave little to memorise, and count as rows."""
-ONE_TARGET = 0.1
-"""Units have one target if less than this share of the target's variance lies within them."""
+SAME, ALIKE = 1e-6, 0.1
+"""The share of the target's variance within units, up to which their targets are so."""
 
 Codes = Mapping[str, Array]
 
@@ -46,17 +46,18 @@ def find_repeats(features: pd.DataFrame, y: Array) -> Repeats:
     if key := _revealing(sample):
         numbers = numbered(key)
         is_large = np.median(np.bincount(numbers)[numbers]) >= LARGE_GROUP
-        if _has_one_target(numbers, y) or (is_large and not _is_factor(sample, key, texts)):
+        within = _share_within(numbers, y)
+        if within < SAME if _is_factor(sample, key, texts) else is_large or within < ALIKE:
             return Repeats(numbers, True, tuple(key))
     if not _repeats(_joined(sample)):
         return Repeats()
     numbers = numbered(key := list(sample))
-    is_many = numbers.max() >= LEAST_UNITS
-    if is_many and _has_one_target(numbers, y):
-        return Repeats(numbers, False, tuple(key))
-    if _is_factor(sample, key, texts):
+    within, is_many = _share_within(numbers, y), numbers.max() >= LEAST_UNITS
+    is_odd = _is_beyond_chance(sample)
+    if _is_factor(sample, key, texts) and not (within < SAME and is_odd):
         return Repeats()
-    return Repeats(numbers, False, tuple(key) if is_many and _is_beyond_chance(sample) else ())
+    are_copies = (is_many or is_odd) if within < ALIKE else (is_many and is_odd)
+    return Repeats(numbers, False, tuple(key) if are_copies else ())
 
 
 def _codes(frame: pd.DataFrame) -> dict[str, Array]:
@@ -133,10 +134,10 @@ def _revealing(columns: Codes) -> list[str]:
     return list(best) if _repeats(_joined(columns)) < 0.9 * repeats[best] else []
 
 
-def _has_one_target(numbers: Array, y: Array) -> bool:
+def _share_within(numbers: Array, y: Array) -> float:
     sizes = np.bincount(numbers)
     within = np.sum((y - (np.bincount(numbers, y) / sizes)[numbers]) ** 2)
-    return bool(within <= ONE_TARGET * (len(y) - len(sizes)) * y.var())
+    return float(within / ((len(y) - len(sizes)) * y.var() + 1e-300))
 
 
 def _is_factor(sample: Codes, key: list[str], texts: list[str]) -> bool:

@@ -108,9 +108,8 @@ def learn(model: Any, given: Given, data: Labelled) -> tuple[Reading, Rows]:
     features = feature_frame(data, by_order=is_unnamed(given.x) and not is_stream(given.x))
     y = target.class_numbers(rows.y) if target.classes else rows.y[:, 0]
     units = find_units(features, y) if data.groups is None else named_units(data.groups)
-    rows = replace(
-        rows, units=replace(units, observation=observation(data.weights) / data.weights.mean())
-    )
+    weights = data.all_weights(target, class_weight)
+    rows = replace(rows, units=replace(units, observation=observation(weights) / unit))
     if is_second:
         warn_of_news(schema := model.encoder.schema, features)
     else:

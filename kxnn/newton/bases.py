@@ -119,7 +119,7 @@ class Trial:
 
     def _judged(self, spectrum: Spectrum) -> Basis:
         squares = (self.totals @ spectrum.basis) ** 2
-        noise = self.problem.noise.of(self.design, spectrum.basis, self.problem.weights)
+        noise = self.problem.noise.of(self.design, spectrum.basis, self.problem.weights, None)
         # On large scores, small differences in the noise would decide between the kernels.
         squares -= np.minimum(squares, LARGE_SCORE**2) * (1 - 1 / noise)
         return Basis(spectrum, spectrum.judge(np.sqrt(squares), 1.0, self.max_height))

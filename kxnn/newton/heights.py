@@ -13,8 +13,8 @@ HEIGHTS = np.where(POWERS < -1, 1e-6, 3.0**POWERS)
 """The first stands for no effect."""
 HEIGHT_ODDS = HEIGHTS**-0.25 * (POWERS >= 0) / np.sum(HEIGHTS[POWERS >= 0] ** -0.25)
 """For a term that has an effect, before any are seen: small ones are the commonest."""
-PRIOR_TERMS = 3
-"""HEIGHT_ODDS count for so many terms."""
+PRIOR_TERMS, IDLE = 3, 0.25
+"""What is learnt starts from so many imagined terms, of which this share has no effect."""
 LINE, LINE_DOUBT = np.array([0.0, 0.5, 0.4]), np.array([3, 0.2, 0.4])
 """The prior of a line's level, its slope, and the log of the spread around it, in POWERS."""
 HIDDEN = 1.75
@@ -26,7 +26,7 @@ def alike(by_height: Array) -> Array:
     """The (terms, HEIGHTS) odds, each learnt from the other terms' evidence for each height."""
     fits = special.softmax(by_height, axis=1)
     blur = special.softmax(-((POWERS[:, None] - POWERS) ** 2) / 2, axis=1)
-    odds = start = PRIOR_TERMS * HEIGHT_ODDS
+    odds = start = PRIOR_TERMS * ((1 - IDLE) * HEIGHT_ODDS + IDLE * (POWERS < -1))
     for _ in range(10):
         own = fits * odds + 1e-300
         own = own / own.sum(axis=1, keepdims=True) @ blur

@@ -1,6 +1,8 @@
 """How noisy the scores are, measured between independent units and not between rows."""
 
+from abc import ABC, abstractmethod
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 from scipy import sparse
@@ -12,26 +14,28 @@ from kxnn.utils.types import Array
 ENOUGH_UNITS = 25
 """With fewer left after the fit's degrees of freedom, they cannot tell noise from effects."""
 LEAST_WITHIN = 0.25
-"""A component's noise is at least this share of what independent rows would give it."""
+"""At least this share of a row's noise is taken to be its own, and not its group's."""
+
+
+class Noise(ABC):
+    @abstractmethod
+    def of(self, design: sparse.csr_array, basis: Array, weights: Array, variances: Any) -> Array:
+        """By how much each component's score is noisier than the dispersion says, as a variance.
+
+        `variances` are those of the components' estimates, or None before they are fitted.
+        """
 
 
 @dataclass(frozen=True)
-class Noise:
-    """By how much each component's score is noisier than the dispersion says, as a variance.
-
-    A component that rests on a few large residuals is then no evidence of an effect.
-    """
+class RowNoise(Noise):
+    """A component that rests on a few large residuals is no evidence of an effect."""
 
     squares: Array
     """Each row's part of its unit's squared score."""
-
     shrinks: bool
     """Whether a fit takes a row's leverage off its residual, as it does for amounts."""
 
-    def of(
-        self, design: sparse.csr_array, basis: Array, weights: Array, variances: Array | None = None
-    ) -> Array:
-        """`variances` are those of the components' estimates, once they have been fitted."""
+    def of(self, design: sparse.csr_array, basis: Array, weights: Array, variances: Any) -> Array:
         squares, basis = self.squares, basis**2
         if variances is not None and self.shrinks:
             leverage = weights * (design @ (basis @ variances))
@@ -42,26 +46,32 @@ class Noise:
 
 @dataclass(frozen=True)
 class GroupNoise(Noise):
-    """The sandwich over groups. What varies within them can be less noisy than the rest."""
+    """The sandwich over groups, or what a level for each group would give, if that is more.
+
+    The fit absorbs the residuals of a component that rests on few groups, and the sandwich alone
+    would take that for a lack of noise.
+    """
 
     members: sparse.csr_array
     """(groups, rows)"""
     scores: Array
     least: float
+    """The least share of the dispersion that lies within groups."""
 
-    def of(
-        self, design: sparse.csr_array, basis: Array, weights: Array, variances: Array | None = None
-    ) -> Array:
+    def of(self, design: sparse.csr_array, basis: Array, weights: Array, variances: Any) -> Array:
         def squared(members: sparse.csr_array, values: Array) -> Array:
             sums = members.multiply(values).tocsr() @ design
+            if sparse.issparse(basis):
+                return np.ravel((sums**2).sum(axis=0)) @ basis**2
             return (basis * ((sums.T @ sums) @ basis)).sum(axis=0)
 
-        totals = self.members.T @ (self.members @ weights) + 1e-300
-        # The fit absorbs the residuals of a component that rests on few groups.
-        between = squared(self.members, weights / np.sqrt(totals))
-        seen = np.maximum(squared(self.members, self.scores), between)
-        rows = sparse.eye_array(len(weights), format="csr")
-        return np.maximum(seen / squared(rows, np.sqrt(weights)), self.least)
+        shares = weights / (self.members.T @ (self.members @ weights) + 1e-300)
+        apart = self.scores - shares * (self.members.T @ (self.members @ self.scores))
+        within = np.clip(apart @ apart / (weights @ (1 - shares) + 1e-300), self.least, 1)
+        alone = squared(sparse.eye_array(len(weights), format="csr"), np.sqrt(weights))
+        shared = squared(self.members, np.sqrt(weights * shares))
+        modelled = within * alone + (1 - within) * shared
+        return np.maximum(squared(self.members, self.scores), modelled) / alone
 
 
 def measure_noise(
@@ -69,43 +79,37 @@ def measure_noise(
 ) -> tuple[Array, list[Noise]]:
     """Each output's dispersion and `Noise`, from the unweighted scores and information.
 
-    The dispersion is that of one observation, times the weight that counts as one. So the copies
+    The dispersion is that of one observation, times the weight that varies as one. So the copies
     of a row count once, a count counts in full, and no unit of the weights changes the evidence.
     """
-    members, weighted = rows.units.members, rows.weights * scores
-    sums = weighted if members is None else members @ weighted
-    present = rows.weights if members is None else members @ rows.weights
-    units = np.maximum(np.count_nonzero(present, axis=0), 1)
+    units, members, weighted = rows.units, rows.units.members, rows.weights * scores
+    sums, sizes = (each if members is None else members @ each for each in (weighted, rows.weights))
+    count = np.maximum(np.count_nonzero(sizes, axis=0), 1)
+    # Much of a fit goes to what varies within groups, and takes nothing from their sums.
+    unused = np.maximum(1 - used / count, 0.5 if units.are_groups else 0.1)
     squares = np.sum(weighted * scores, axis=0) + 1e-300
     single = _of_one_observation(family, rows, squares, information, used)
-    multiple = np.sum(sums**2, axis=0) / squares
-    if members is not None:
-        multiple *= rows.unused_share(used) / np.maximum(
-            1 - used / units, 0.5 if rows.units.are_groups else 0.1
-        )
-    between = single * multiple + 1e-300
+    between = single * np.sum(sums**2, axis=0) / squares * rows.unused_share(used) / unused + 1e-300
 
-    observation = rows.units.observation
-    is_counted = family.has_own_dispersion and (observation != 1 or not np.any(rows.y % 1))
-    prior = observation * (1.0 if is_counted else single)
-    trust = np.sqrt(np.clip((units - used) / ENOUGH_UNITS, 0, 1))
-    if members is None and not is_counted:
-        trust = 1.0
-    dispersion = np.maximum(between, observation * single) ** trust * prior ** (1 - trust)
+    dispersion = np.maximum(between, units.observation * single)
+    is_counted = family.has_own_dispersion and (units.observation != 1 or not np.any(rows.y % 1))
+    if not units.stay_together and (is_counted or members is not None):
+        # A few cells cannot tell noise from effects, but the family or their rows can.
+        trust = np.sqrt(np.clip((count - used) / ENOUGH_UNITS, 0, 1))
+        prior = units.observation * (1.0 if is_counted else single)
+        dispersion = dispersion**trust * prior ** (1 - trust)
     if family.has_joint_outputs:
         dispersion[:] = dispersion.mean()
 
     scaled = weighted / dispersion * np.sqrt(np.minimum(dispersion / between, 1))
-    if members is None:
-        return dispersion, [Noise(each**2, not family.has_classes) for each in scaled.T]
-    if not rows.units.are_groups:
+    if members is not None and units.are_groups:
+        least = LEAST_WITHIN * np.minimum(single / dispersion, 1)
+        own = zip((scaled / np.sqrt(unused)).T, least, strict=True)
+        return dispersion, [GroupNoise(members, *each) for each in own]
+    parts = scaled**2
+    if members is not None:
         parts = members.T @ ((members @ scaled) ** 2 / members.sum(axis=1)[:, None])
-        return dispersion, [Noise(each, not family.has_classes) for each in parts.T]
-    scaled /= np.sqrt(np.maximum(1 - used / units, 0.5))
-    least = LEAST_WITHIN * np.minimum(single / dispersion, 1)
-    return dispersion, [
-        GroupNoise(s**2, False, members, s, low) for s, low in zip(scaled.T, least, strict=True)
-    ]
+    return dispersion, [RowNoise(each, not family.has_classes) for each in parts.T]
 
 
 def _of_one_observation(

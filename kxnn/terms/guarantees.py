@@ -24,6 +24,7 @@ from kxnn.utils.types import Array
 
 CHOICES = {"monotone": ("increasing", "decreasing"), "curvature": ("convex", "concave")}
 LEAST_ROOM = 0.02
+"""The share of its length that a pair's side keeps where the curve is flat."""
 CURVATURE_KNOTS = 32
 """A convex curve cannot use more, and few long intervals keep its bends clear of rounding."""
 

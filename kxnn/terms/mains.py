@@ -18,7 +18,7 @@ class Main(Term):
     """One column's own effect."""
 
     kind = "main"
-    least_worth = 0.12
+    least_worth = 0.15
 
     def shown(self, effect: Effect) -> tuple[Self, Effect]:
         """A flat side is shown at each of its column's knots."""

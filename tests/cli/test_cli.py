@@ -120,6 +120,7 @@ def test_a_spreadsheet_error_is_named_with_its_row(table, tmp_path, capsys):
     assert "'age' should hold a number, but row 2 has '#DIV/0!'" in capsys.readouterr().err
 
 
+@pytest.mark.filterwarnings("ignore::kxnn.OutOfRangeWarning")
 def test_unlabelled_rows_are_counted_or_dropped(table, tmp_path, capsys):
     table.assign(Price=table.Price.mask(table.index < 5)).to_csv(tmp_path / "t.csv")
     words = ["fit", tmp_path / "t.csv", "--target", "Price", "--out", tmp_path, "--quiet"]

@@ -1,6 +1,7 @@
 """`groups`, and the units that a table reveals, through every interface."""
 
 import re
+import sys
 
 import keras
 import numpy as np
@@ -80,13 +81,16 @@ def test_the_command_line_scores_new_customers(words, tmp_path, capsys, monkeypa
     frame.assign(y=1 * y, id=owners + 0.5).to_csv(tmp_path / "t.csv", index=False)
     tested = []
     monkeypatch.setattr(
-        "kxnn.cli.fit.write_outputs", lambda m, _, rows, *a, **k: tested.append(rows)
+        sys.modules["kxnn.cli.fit"],
+        "write_outputs",
+        lambda m, _, rows, *a, **k: tested.append(rows),
     )
     assert command("fit", tmp_path / "t.csv", "--target", "y", "--out", tmp_path / "m", *words) == 0
     assert 0.45 < float(re.search(r"log loss ([\d.]+)", capsys.readouterr().out)[1]) < 0.62
     assert tested[0].id.nunique() == pytest.approx(100, abs=2)
 
 
+@pytest.mark.filterwarnings("ignore::kxnn.OutOfRangeWarning")
 def test_scikit_learn_routes_groups():
     table = patients()
     x, plain = table[["age", "dose"]], Regressor("gamnet")

@@ -367,12 +367,9 @@ def test_too_many_columns_are_refused():
 def test_a_hundred_thousand_levels():
     rng = np.random.default_rng(0)
     ids = rng.integers(0, 100_000, 150_000)
-    model = fit(
-        kxnn.GAMNet(categorical=["id"]),
-        {"id": ids, "x": ids % 7},
-        ids % 7 + rng.normal(size=len(ids)),
-    )
-    assert len(model.effect("id")) == 513
+    y = ids % 7 + rng.normal(size=len(ids))
+    model = fit(kxnn.GAMNet(categorical=["id"]), {"id": ids, "x": rng.normal(size=len(ids))}, y)
+    assert len(model.effect("id")) == np.sum(np.bincount(ids) >= 3) + 1
 
 
 @pytest.mark.parametrize("rows", [2, 10])
@@ -387,3 +384,7 @@ def test_one_bad_date_never_changes_how_the_others_are_read(odd):
     days = [f"{day:02}/01/24" for day in range(1, 29)]
     with pytest.raises(ValueError, match="two ways|today"):
         fit(kxnn.GAMNet(), {"day": [*days, odd]}, np.arange(29.0) % 5)
+
+
+def test_a_constant_column_of_text_has_an_effect_of_zero(houses, prices):
+    assert fit(kxnn.GAMNet(), houses.assign(site="a"), prices).effect("site").effect.tolist() == [0]

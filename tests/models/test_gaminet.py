@@ -109,7 +109,7 @@ def test_clarity_keeps_pairs_apart_from_their_parents(products):
             self.value = abs(np.mean(parts["a"] * parts.get("a & b", 0)))
 
     def overlap(clarity):
-        model, watcher = kxnn.GAMINet(init="random", clarity=clarity, interactions=2), Overlap()
+        model, watcher = kxnn.GAMINet(init="random", clarity=clarity, interactions=3), Overlap()
         keep = [kxnn.callbacks.EarlyStopping(restore_best_weights=False), watcher]
         model.compile("adam")  # Too slow for the main effects, so pairs are tempted to help.
         fit(model, *products, epochs=15, callbacks=keep)

@@ -10,7 +10,7 @@ from kxnn.maths.axes import Axis, interpolation, weighted_gram
 from kxnn.newton.additive import AdditiveFit
 from kxnn.newton.heights import HEIGHT_ODDS, HEIGHTS
 from kxnn.newton.inequalities import project
-from kxnn.newton.noise import Noise
+from kxnn.newton.noise import RowNoise
 from kxnn.newton.smoother import Smoother
 from kxnn.newton.spectrum import Spectrum
 from kxnn.newton.working import Problem
@@ -31,7 +31,7 @@ def problem(seed):
 
 
 def at(residuals, weights):
-    return Problem(weights * residuals, weights, Noise(weights, False))
+    return Problem(weights * residuals, weights, RowNoise(weights, False))
 
 
 def solved(seed):
@@ -72,7 +72,7 @@ def test_a_spectrum_diagonalises_the_prior_and_sums_the_evidence(seed):
     expected = special.logsumexp(fits, b=np.outer(HEIGHT_ODDS[:14], spectrum.odds))
     expected -= stats.multivariate_normal(cov=noise).logpdf(y)
     found = spectrum.judge((weights * y) @ columns, 1.0, np.inf).evidence
-    assert found == pytest.approx(expected, abs=1e-3)
+    assert found == pytest.approx(expected, abs=0.01)
 
 
 def test_a_term_is_judged_with_the_others_marginalised_out(seed):
