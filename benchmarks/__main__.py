@@ -3,18 +3,30 @@
 import argparse
 from pathlib import Path
 
-from benchmarks import cluster, gaminet, interfaces, likelihoods, matrix, ridges, scale, shapes
+from benchmarks import (
+    bands,
+    cluster,
+    gaminet,
+    insurance,
+    interfaces,
+    likelihoods,
+    matrix,
+    ridges,
+    scale,
+    shapes,
+    suite,
+)
 
 SUITES = {
-    "tuned": gaminet.tuned,
-    "unseen": gaminet.unseen,
+    "suite": suite.suite,
+    "insurance": insurance.insurance,
     "paths": gaminet.paths,
     "recovery": gaminet.recovery,
     "directions": ridges.simulations,
     "ridges": ridges.real,
     "nam": likelihoods.nam,
     "amounts": likelihoods.amounts,
-    "bands": likelihoods.bands,
+    "bands": bands.bands,
     "shapes": shapes.shapes,
     "scoring": interfaces.scoring,
     "sizes": scale.sizes,
@@ -24,12 +36,18 @@ SUITES = {
     "overheads": interfaces.overheads,
 }
 
-parser = argparse.ArgumentParser(prog="python -m benchmarks", description=__doc__)
-parser.add_argument("suites", nargs="*", metavar="SUITE", help=", ".join(SUITES))
-parser.add_argument("--data", type=Path, help="folder with bike_hour.csv, california_housing.csv")
-parser.add_argument("--cached", action="store_true", help="reuse EBM's results from an earlier run")
-options = parser.parse_args()
-for name in set(options.suites) - set(SUITES):
-    parser.error(f"unknown suite {name!r}")
-for name in options.suites or SUITES:
-    SUITES[name](options)
+
+def main() -> None:
+    parser = argparse.ArgumentParser(prog="python -m benchmarks", description=__doc__)
+    parser.add_argument("suites", nargs="*", metavar="SUITE", help=", ".join(SUITES))
+    parser.add_argument("--data", type=Path, help="folder with the tables that no package holds")
+    parser.add_argument("--refit", action="store_true", help="fit the peers again, cached or not")
+    options = parser.parse_args()
+    for name in set(options.suites) - set(SUITES):
+        parser.error(f"unknown suite {name!r}")
+    for name in options.suites or SUITES:
+        SUITES[name](options)
+
+
+if __name__ == "__main__":
+    main()

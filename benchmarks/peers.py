@@ -1,9 +1,11 @@
 """The accuracy suite's peers. Each fit has one core, and its result is cached."""
 
 import json
+import multiprocessing
 import time
 import warnings
 from collections.abc import Callable
+from pathlib import Path
 
 import lightgbm
 import numpy as np
@@ -12,8 +14,11 @@ from imodels import GPGamRegressor
 from interpret.glassbox import ExplainableBoostingClassifier, ExplainableBoostingRegressor
 from threadpoolctl import threadpool_limits
 
-from benchmarks.contestants import CACHE, Result, as_categories, for_ebm, mean_of
+from benchmarks.contestants import Result, as_categories, for_ebm, mean_of
 from benchmarks.tables import Task
+
+CACHE = Path(__file__).with_name("peers.json")
+"""What `result` has measured. It is in the repository, since EBM takes hours."""
 
 Peer = Callable[[Task], tuple[Callable[[], np.ndarray], int | None]]
 """Fits, and returns what predicts the test rows, and the number of terms."""
@@ -49,17 +54,28 @@ def gp_gam(task: Task) -> tuple:
     return lambda: model.predict(test), None
 
 
-def cached(peer: Peer, task: Task) -> Result | None:
-    path = CACHE / peer.__name__ / f"{task.name}-{task.seed}.json"
-    return Result(**json.loads(path.read_text())) if path.exists() else None
+def key(peer: Peer, task: Task) -> str:
+    return f"{peer.__name__} {task.name} {task.seed}"
 
 
-def run(peer: Peer, task: Task) -> None:
-    """Fit a peer and cache its result, in CPU seconds."""
+def measure(peer: Peer, task: Task) -> dict:
+    """A peer's result, in CPU seconds."""
     with warnings.catch_warnings(action="ignore"), threadpool_limits(1):
         start = time.process_time()
         predict, terms = peer(task)
         seconds = time.process_time() - start
-        result = {"loss": task.loss(predict()), "seconds": seconds, "terms": terms}
-    (CACHE / peer.__name__).mkdir(parents=True, exist_ok=True)
-    (CACHE / peer.__name__ / f"{task.name}-{task.seed}.json").write_text(json.dumps(result))
+        return {"loss": float(task.loss(predict())), "seconds": round(seconds, 2), "terms": terms}
+
+
+def result(peer: Peer, task: Task, refit: bool, limit: float | None = None) -> Result | None:
+    """From the cache, or else from a new fit. It is None if that ran past `limit` seconds."""
+    cache = json.loads(CACHE.read_text()) if CACHE.exists() else {}
+    if refit or key(peer, task) not in cache:
+        with multiprocessing.get_context("spawn").Pool(1) as pool:
+            try:
+                cache[key(peer, task)] = pool.apply_async(measure, (peer, task)).get(limit)
+            except multiprocessing.TimeoutError:
+                cache[key(peer, task)] = None
+        lines = (f"{json.dumps(name)}: {json.dumps(cache[name])}" for name in sorted(cache))
+        CACHE.write_text("{\n" + ",\n".join(lines) + "\n}\n")
+    return (found := cache[key(peer, task)]) and Result(**found)

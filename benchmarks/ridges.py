@@ -44,7 +44,8 @@ def simulations(options: Namespace) -> None:
     ]:
         row(*over_seeds("paper", kind, init, seeds))
     peers = [
-        ebm(simulated_task(f"ridges{s}", GENERATORS["paper"], s), options.cached) for s in range(2)
+        ebm(simulated_task(f"ridges{s}", GENERATORS["paper"], s), not options.refit)
+        for s in range(2)
     ]
     loss, seconds = np.mean([(each.loss, each.seconds) for each in peers], axis=0)
     row("EBM", len(peers), "", "", f"{loss:.4f}", "", f"{seconds:.1f} s")

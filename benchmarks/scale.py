@@ -36,7 +36,7 @@ def sizes(options: Namespace) -> None:
         results[shape] = own.seconds, done.gigabytes, own.loss
         if shape in peers:
             theirs = ebm(
-                customer_task(*shape[:2], SEED, *shape[2:]), options.cached, **peers[shape]
+                customer_task(*shape[:2], SEED, *shape[2:]), not options.refit, **peers[shape]
             )
             peer = theirs, f"{theirs.seconds / own.seconds:.1f}"
         found = "found" if own.model else "missed"

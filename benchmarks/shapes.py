@@ -74,9 +74,9 @@ def shapes(options: Namespace) -> None:
     task = real_task("credit", None)
     signs = tuple(CREDIT.get(name, 0) for name in task.train)
     words = {name: "increasing" if sign > 0 else "decreasing" for name, sign in CREDIT.items()}
-    row("free", ours(task, kxnn.GAMINet()), ebm(task, options.cached), boosted_trees(task))
+    row("free", ours(task, kxnn.GAMINet()), ebm(task, not options.refit), boosted_trees(task))
     peers = (
-        ebm(task, options.cached, monotone_constraints=signs),
+        ebm(task, not options.refit, monotone_constraints=signs),
         boosted_trees(task, monotone_constraints=signs),
     )
     row("monotone", ours(task, kxnn.GAMINet(monotone=words)), *peers)

@@ -213,7 +213,8 @@ def _learn_numbers(
     if len(knots):
         positions = np.interp(distinct, knots, np.arange(len(knots)))
         mass = [*(interpolation([positions], [len(knots)]).T @ totals), *mass]
-        shared = knots[spread_evenly(ranks, most_in_pairs)]
+        is_discrete = len(distinct) <= MANY_LEVELS
+        shared = knots[spread_evenly(ranks, MANY_LEVELS if is_discrete else most_in_pairs)]
         coarse = np.interp(knots, shared, np.arange(len(shared)))
     coarse = _extend(coarse, len(mass))
     axis = Axis(ranks, standard, np.array(mass) / weights.sum(), coarse)

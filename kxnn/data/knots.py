@@ -14,7 +14,7 @@ UNEVEN = 0.18
 
 def knot_budget(rows: int) -> tuple[int, int]:
     """The most knots for a main effect, and for each side of a pair."""
-    return int(np.clip(2 * rows**0.5, 16, 256)), int(np.clip(rows**0.4, 12, 48))
+    return int(np.clip(2 * rows**0.5, 16, 256)), int(np.clip(rows**0.4, 20, 48))
 
 
 def tally(values: Array, weights: Array) -> tuple[Array, Array]:
