@@ -44,7 +44,7 @@ def split(
     ranks, groups = _ranks(as_vector(target, "the target", frame)), roles["groups"]
     if groups is None:
         features = frame.drop(columns=[target, *filter(None, roles.values())])
-        units = find_units(features, ranks)
+        units = find_units(features, ranks, categorical)
     else:
         units = named_units(read_groups(groups, frame))
     rng = np.random.default_rng(arguments.seed)

@@ -10,9 +10,9 @@ import pandas as pd
 
 from kxnn.data import cells as read
 from kxnn.data.cells import Kind
+from kxnn.data.counts import Counts
 from kxnn.data.knots import knot_budget, place_knots, reach, spread_evenly, tally
 from kxnn.data.rounding import single, unambiguous, with_roundings
-from kxnn.data.units import Counts
 from kxnn.maths.axes import UNSEEN, Axis, interpolation
 from kxnn.utils.checks import unused
 from kxnn.utils.types import Array
@@ -226,7 +226,7 @@ def _learn_numbers(
 def _learn_levels(name: str, cells: pd.Series, weights: Array, counts: Counts) -> Column:
     codes, texts = read.distinct_texts(cells, f"column {name!r}")
     filled = codes >= 0
-    sizes = counts.by_level(codes, len(texts))
+    sizes = counts.by_level(name, codes, len(texts))
     totals = np.bincount(codes[filled], weights[filled], minlength=len(texts))
     order = _level_order(cells, texts)
     is_ordered = bool(getattr(cells.dtype, "ordered", False)) and len(texts) <= MAX_ORDERED

@@ -10,9 +10,9 @@ import pandas as pd
 
 from kxnn.data.cells import Kind, kind_of
 from kxnn.data.column import Column
+from kxnn.data.counts import Counts
 from kxnn.data.frames import as_frame, check_unique, is_unnamed, require_columns
 from kxnn.data.knots import knot_budget
-from kxnn.data.units import Counts
 from kxnn.maths.axes import Axis
 from kxnn.utils.checks import check_choice
 from kxnn.utils.threads import in_threads

@@ -18,6 +18,9 @@ from kxnn.data.shards import OnDisk
 from kxnn.data.units import draw_lots
 from kxnn.utils.types import Array
 
+LARGEST_GROUP = 0.1
+"""The share of the sample up to which a group is drawn whole."""
+
 
 class Stream(OnDisk):
     """Labelled batches, read once and kept on disk.
@@ -28,6 +31,8 @@ class Stream(OnDisk):
 
     held: Array | None = None
     """Marks the sample's validation rows, if the sample is not the whole stream."""
+    has_divided_groups = False
+    """Whether some groups are too large to be drawn whole."""
     left = 0
     """The number of rows among the `others`."""
 
@@ -43,10 +48,11 @@ class Stream(OnDisk):
         first = next(batches)
         size, columns = size or sample_rows(first.frame.shape[1]), first.frame.shape[1]
         joined = map(Labelled.joined, gathered(chain([first], batches), batch_rows(columns)))
-        count, targets = self._keep(joined, rare_rows)
+        count, targets, largest = self._keep(joined, rare_rows)
         if count <= size:
             return Labelled.joined(list(self.read()))
 
+        self.has_divided_groups = largest > size * LARGEST_GROUP
         # Where most rows have one target, the others tell more: they get up to half the sample.
         self.usual = max(targets, key=targets.__getitem__, default=None)
         usual = targets[self.usual]
@@ -74,17 +80,21 @@ class Stream(OnDisk):
                 if shares.min() < 1:
                     yield replace(batch, weights=batch.weights * (1 - shares)).take(shares < 1)
 
-    def _keep(self, batches: Iterable[Labelled], rare_rows: RareRows) -> tuple[int, Counter[Any]]:
-        """Put the batches on disk. Returns the count of their rows and their commonest targets."""
-        count, targets = 0, Counter[Any]()
+    def _keep(
+        self, batches: Iterable[Labelled], rare_rows: RareRows
+    ) -> tuple[int, Counter[Any], int]:
+        """Put the batches on disk. Counts all rows, the commonest targets and the largest group."""
+        count, targets, groups = 0, Counter[Any](), Counter[int]()
         for batch in batches:
             rare_rows.add(count, batch.frame, pd.DataFrame(batch.y))
             if isinstance(batch.y, pd.Series):
                 targets.update(batch.y.value_counts().head(2).to_dict())
+            if batch.groups is not None:
+                groups.update(batch.groups[batch.groups > 0].value_counts().head(10).to_dict())
             count += len(batch)
             self.append(batch)
         self.rare_rows = rare_rows.rows()
-        return count, targets
+        return count, targets, max(groups.values(), default=0)
 
     def _shares(self) -> Iterator[tuple[Labelled, Array, Array]]:
         """Each batch, the share of each row's weight that is in the sample, and the held rows."""
@@ -95,7 +105,7 @@ class Stream(OnDisk):
                 chances[~batch.y.isin([self.usual]).to_numpy()] = self.unusual_chance
             is_rare = np.isin(first + np.arange(len(batch)), self.rare_rows)
             chances[is_rare], first = 1, first + len(batch)
-            if batch.groups is None:
+            if batch.groups is None or self.has_divided_groups:
                 held_lots, lots = rng.random((2, len(batch)))
                 is_held = (held_lots < self.held_chance) & ~is_rare
             else:

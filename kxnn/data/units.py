@@ -1,8 +1,9 @@
 """Which rows belong together, as the copies of a row or the months of a customer do."""
 
+from collections.abc import Collection
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -10,31 +11,10 @@ from scipy import sparse
 
 from kxnn.data import cells as read
 from kxnn.data.frames import as_vector
-from kxnn.data.repeats import find_repeats
+from kxnn.data.repeats import ALIKE, find_repeats, share_within, usual_sizes
 from kxnn.utils.types import Array
 
 FEW_ROWS = 30
-
-
-class Counts(NamedTuple):
-    """How much a table's rows tell, for the choice of knots and levels."""
-
-    weights: Array
-    """Each row's count, if the weights are counts, and else 1."""
-    units: int
-    numbers: Array | None = None
-    """Each row's unit, where one unit's rows count once."""
-
-    def by_level(self, codes: Array, levels: int) -> Array:
-        """The observations of each level. A code of -1 is a blank."""
-        is_counted = codes >= 0
-        if self.numbers is not None:
-            is_counted &= ~pd.Index(self.numbers * (levels + 1) + codes).duplicated()
-        rows = np.bincount(codes[is_counted], minlength=levels)
-        # An ID with a survey's weight is still an ID.
-        if self.numbers is not None or rows.sum() < 1.5 * levels:
-            return rows
-        return np.bincount(codes[is_counted], self.weights[is_counted], levels)
 
 
 @dataclass(frozen=True)
@@ -49,6 +29,8 @@ class Units:
     """The columns whose values mark a unit, unless rows agree in them by mere chance."""
     observation: float = 1.0
     """The weight of one observation, if the weights are counts."""
+    are_levels: bool = False
+    """Whether each is a level that sums up many events, so that all noise is the family's own."""
 
     def __post_init__(self) -> None:
         if self.numbers is not None:
@@ -71,12 +53,12 @@ class Units:
         rows = np.arange(len(self.numbers))
         return sparse.csr_array((np.ones(len(rows)), (self.numbers, rows)))
 
-    def counts(self, weights: Array) -> Counts:
-        whole = np.ones(len(weights)) if np.any(weights % 1) else weights / observation(weights)
-        if self.numbers is None or not self.stay_together:
-            return Counts(whole, len(weights))
-        units = len(weights) if self.are_groups else int(self.numbers.max()) + 1
-        return Counts(whole, units, self.numbers)
+    def trimming(self, y: Array) -> Array | float:
+        """Each row's factor that keeps a very large unit with one target from deciding the fit."""
+        if self.numbers is None or not self.stay_together or share_within(self.numbers, y) > ALIKE:
+            return 1.0
+        sizes = np.bincount(self.numbers)[self.numbers]
+        return np.minimum(usual_sizes(self.numbers, y) / sizes, 1)[:, None]
 
 
 def observation(weights: Array) -> float:
@@ -96,12 +78,14 @@ def named_units(groups: pd.Series) -> Units:
     """The units of `read_groups`. A row whose group is blank stands alone."""
     hashes = groups.to_numpy()
     if len(hashes) > 1 and not np.ptp(hashes):
-        raise ValueError("groups is the same in every row. It names each row's customer or site.")
+        raise ValueError(
+            "groups is blank, or the same in every row. It names each row's customer or site."
+        )
     return Units(np.where(hashes, hashes, np.arange(len(hashes), dtype=np.uint64)), are_groups=True)
 
 
-def find_units(features: pd.DataFrame, y: Array) -> Units:
-    return Units(*find_repeats(features, y))
+def find_units(features: pd.DataFrame, y: Array, declared: Collection[str] = ()) -> Units:
+    return Units(*find_repeats(features, y, declared))
 
 
 def draw_lots(groups: pd.Series, seed: int) -> tuple[Array, Array]:

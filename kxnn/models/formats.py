@@ -1,8 +1,8 @@
 """The versions of a model file, and how an older one is read.
 
-Format 2 has the weights of format 1. But an argument for backpropagation is None unless it was
-given, a default fit has no hidden layers and no optimizer's state, and pooled levels are not listed
-(see `Column.listed`).
+Format 2 has the weights of format 1 and a seal, without the pairs that were never used. An argument
+for backpropagation is None unless it was given, a default fit has no hidden layers and no
+optimizer's state, and pooled levels are not listed (see `Column.listed`).
 """
 
 from typing import Any

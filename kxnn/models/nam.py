@@ -24,7 +24,7 @@ class NAM(AdditiveModel):
 
     Args:
         unit: The first hidden layer's units: "exu", min(max(e^w (x - b), 0), 1), which make jumps,
-            or "relu". With "exu" the Newton start looks for jumps too.
+            or "relu". With "relu" the Newton start looks for none.
         members: The size of the ensemble, by default 4. This and the rest concern backpropagation.
         subnetworks: The networks per feature that the outputs mix: 3 with several, and else 1.
         dropout: The share of the first hidden layer's units that a step leaves out; 0.05.

@@ -8,8 +8,10 @@ from typing import Any, NamedTuple
 
 import keras
 import numpy as np
+import pandas as pd
 
 from kxnn.data.batches import Steps
+from kxnn.data.counts import Counts
 from kxnn.data.features import feature_frame, measurements
 from kxnn.data.frames import as_frame, is_stream, is_unnamed
 from kxnn.data.inputs import Labelled, labelled
@@ -20,12 +22,13 @@ from kxnn.data.second_fit import check_same_target, warn_of_news
 from kxnn.data.shards import Shards
 from kxnn.data.streams import Stream
 from kxnn.data.target import Target
-from kxnn.data.units import find_units, named_units, observation
+from kxnn.data.units import Units, find_units, named_units, observation
 from kxnn.explain.advice import warn_of_outliers
 from kxnn.layers import FeatureEncoder
 from kxnn.terms.guarantees import CURVATURE_KNOTS
 from kxnn.training.job import Data
 from kxnn.utils.checks import check_choice, check_size
+from kxnn.utils.types import Array
 
 
 @dataclass(frozen=True)
@@ -92,7 +95,7 @@ def read_rows(
         lambda: [checksum(rows), checksum(validation or rows), shards.checksum]
     )
     is_spare = judged.split is None and judged.data is None and not shards
-    return reading, Data(rows, shards, held, validation, is_spare)
+    return reading, Data(rows, shards, held, validation, is_spare, stream.has_divided_groups)
 
 
 def learn(model: Any, given: Given, data: Labelled) -> tuple[Reading, Rows]:
@@ -107,16 +110,20 @@ def learn(model: Any, given: Given, data: Labelled) -> tuple[Reading, Rows]:
     rows = data.labels(target, class_weight, unit := data.unit(target, class_weight))
     features = feature_frame(data, by_order=is_unnamed(given.x) and not is_stream(given.x))
     y = target.class_numbers(rows.y) if target.classes else rows.y[:, 0]
-    units = find_units(features, y) if data.groups is None else named_units(data.groups)
-    weights = data.all_weights(target, class_weight)
-    rows = replace(rows, units=replace(units, observation=observation(weights) / unit))
+    units = _units(model, data, features, y)
+    counts = Counts.of(
+        features, replace(rows, units=units), data.weights, target.family, model.keep
+    )
+    one = observation(data.all_weights(target, class_weight)) / unit
+    units = replace(units, observation=one, are_levels=counts.are_levels(features))
+    rows = replace(rows, units=units, weights=rows.weights * units.trimming(y))
     if is_second:
         warn_of_news(schema := model.encoder.schema, features)
     else:
         options = model.categorical, model.special_values, model.detail
         most_knots = dict.fromkeys(model.curvature, CURVATURE_KNOTS)
         weights = rows.weights.mean(axis=1)
-        numeric, counts = measurements(features, y), units.counts(data.weights)
+        numeric = measurements(features, y)
         schema = Schema.learn(features, weights, *options, most_knots, numeric, counts)
         if model.workers.is_cluster:
             schema = Schema.from_config(model.workers.share(schema.get_config()))
@@ -125,6 +132,13 @@ def learn(model: Any, given: Given, data: Labelled) -> tuple[Reading, Rows]:
     encoder = model.encoder if is_second else FeatureEncoder(schema)
     reading = Reading(target, class_weight, unit, has_outliers, encoder)
     return reading, reading.encode(data, rows)
+
+
+def _units(model: Any, data: Labelled, features: pd.DataFrame, y: Array) -> Units:
+    if data.groups is not None:
+        return named_units(data.groups)
+    texts = features.select_dtypes(exclude="number")
+    return find_units(features, y, {*model.categorical, *set(model.keep).intersection(texts)})
 
 
 def _learn_target(model: Any, data: Labelled) -> Target:

@@ -22,6 +22,7 @@ RICH = 60
 SHARPENINGS, JUMP_COST = 5, 6.0
 """A prior for jumps is shaped on the rows, so each degree of freedom pays nats for its place."""
 MANY_LEVELS = 256
+"""A column with more has a sparse basis."""
 LARGE_SCORE = 6.0
 
 
@@ -67,7 +68,7 @@ class Trial:
             return self._judged(Spectrum.of_levels(self.gram.sum(axis=1)))
         choices = kernels.curves(axis, prior)
         tried = [self.of(kernel) for kernel in choices[:2]]
-        if max(each.verdict.evidence for each in tried) > 0.0:
+        if max(map(_evidence, tried)) > 0:
             tried += [self.of(kernel) for kernel in choices[2:]]
         best = self._blend(tried) if prior.is_free else max(tried, key=_evidence)
         if not (prior.is_free and prior.jumps) or axis.knots < 3 or _evidence(best) < JUMP_COST:
@@ -75,6 +76,7 @@ class Trial:
         jumpy = tried[0]
         for left in reversed(range(SHARPENINGS)):
             jumpy = self.of(kernels.jumpy(axis, self.table(jumpy)))
+            # Sharpening sheds degrees of freedom, so the early rounds pay only a part.
             if _evidence(jumpy) - JUMP_COST * jumpy.degrees / (1 + left) < _evidence(best):
                 return best
         return jumpy
@@ -93,7 +95,7 @@ class Trial:
     def _surface(self, axes: Sequence[Axis], rank: int) -> Basis:
         choices = kernels.surfaces(axes, rank)
         tried = [self.of(kernel) for kernel in choices]
-        chosen = int(np.argmax([each.verdict.evidence for each in tried]))
+        chosen = int(np.argmax(list(map(_evidence, tried))))
         best, kernel = tried[chosen], choices[chosen]
         available = np.prod([axis.size - 1 for axis in axes])
         for larger in RANKS[RANKS.index(rank) + 1 :] if available > rank else ():
@@ -107,7 +109,7 @@ class Trial:
         if len(axes) == 2 and min(axis.knots for axis in axes) > 2 and best.degrees > RICH:
             local = self.of(kernels.localised(kernel, axes, self.table(best)))
             # This prior was shaped on the same rows, so it must win by a margin.
-            if local.verdict.evidence > best.verdict.evidence + 0.1 * best.degrees:
+            if _evidence(local) > _evidence(best) + 0.1 * best.degrees:
                 return local._replace(rank=best.rank)
         return best
 

@@ -95,7 +95,7 @@ def measure_noise(
     is_counted = family.has_own_dispersion and (units.observation != 1 or not np.any(rows.y % 1))
     if not units.stay_together and (is_counted or members is not None):
         # A few cells cannot tell noise from effects, but the family or their rows can.
-        trust = np.sqrt(np.clip((count - used) / ENOUGH_UNITS, 0, 1))
+        trust = np.sqrt(np.clip((count - used) / ENOUGH_UNITS, 0, 1)) * (not units.are_levels)
         prior = units.observation * (1.0 if is_counted else single)
         dispersion = dispersion**trust * prior ** (1 - trust)
     if family.has_joint_outputs:

@@ -11,6 +11,7 @@ from kxnn.data.rows import Rows
 from kxnn.families import Family
 from kxnn.maths.axes import Axis
 from kxnn.maths.kernels import Prior
+from kxnn.newton import tails
 from kxnn.newton.additive import AdditiveFit
 from kxnn.newton.constrained import Constraints, Shapes
 from kxnn.newton.inequalities import MOST_ROUNDS
@@ -35,6 +36,7 @@ class PenalisedFit:
     ) -> None:
         self.family, self.rows = family, rows
         self.outputs = [AdditiveFit(len(rows), float(each), shapes) for each in intercept]
+        self.spread = tails.SPREAD if family.has_heavy_tail else 0
         self.offset = np.broadcast_to(rows.offset, (len(rows), len(intercept)))
         self.refresh()
 
@@ -83,8 +85,10 @@ class PenalisedFit:
     def degrees_of_freedom(self) -> Array:
         return np.array([fit.degrees_of_freedom() for fit in self.outputs])
 
-    def problem(self) -> Working:
-        return working(self.family, self.rows, self.eta, self.degrees_of_freedom())
+    def problem(self, used: Any = None) -> Working:
+        y = tails.capped(self.family, self.rows, self.eta, self.spread)
+        used = self.degrees_of_freedom() if used is None else used
+        return working(self.family, self.rows, self.eta, used, y)
 
     def nats(self, eta: Array, problem: Working) -> float:
         """The negative log likelihood at η."""
@@ -117,14 +121,31 @@ class PenalisedFit:
             if not is_moving and (gain < settled or step + 1 >= most_steps):
                 break
 
+        if self.spread == tails.SPREAD and has_news and self._is_cap_uneven():
+            self.spread = tails.LOOSEST
+            for smoother in (each for fit in self.outputs for each in fit.smoothers.values()):
+                smoother.is_stale = True
+            self.solve(most_steps)
+
+    def _is_cap_uneven(self) -> bool:
+        present = self.problem()
+        for spread in tails.LOOSER:
+            y = tails.capped(self.family, self.rows, self.eta, spread)
+            scores = [self.family.derivatives(each, self.eta)[0] for each in (y, present.y)]
+            excesses = self.rows.weights * (scores[0] - scores[1])
+            for fit, excess, weights in zip(
+                self.outputs, excesses.T, present.weights.T, strict=True
+            ):
+                if tails.has_pattern(list(fit.smoothers.values()), excess, weights):
+                    return True
+        return False
+
     def _step(self, output: int, is_opening: bool = False) -> float:
         """One output's Newton step, and the nats that it gained."""
         fit, offset, problem = self.outputs[output], self.offset[:, output], self.problem()
         if fit.choose_bases(problem.of(output), is_opening):
             self.eta[:, output] = fit.eta() + offset
-            problem = (
-                working(self.family, self.rows, self.eta, 1.0) if is_opening else self.problem()
-            )
+            problem = self.problem(1.0 if is_opening else None)
         own, start = problem.of(output), self.eta[:, output] - offset
         if not is_opening:
             fit.learn_priors(own)
@@ -179,6 +200,7 @@ class PenalisedFit:
         so far, themselves included. So a step never overshoots, even on a rare level.
         """
         other = PenalisedFit(self.family, rows, self.intercept())
+        other.spread = self.spread
         for own, fit in zip(self.outputs, other.outputs, strict=True):
             fit.smoothers = {key: each.on(designs[key]) for key, each in own.smoothers.items()}
         for output, (own, fit) in enumerate(zip(self.outputs, other.outputs, strict=True)):

@@ -29,13 +29,10 @@ class Posterior:
         self.joint = np.concatenate([[0], *heads])
         hessian = overlap.of(smoothers) * (more * total)
         # The jitter covers float32's rounding where features are collinear.
+        sizes = hessian.diagonal() + 1e-3 * self.roots[self.joint] ** 2
         for jitter in 1e-6 * 10.0 ** np.arange(7):
-            diagonal = self.precision[self.joint] + jitter * (
-                hessian.diagonal() + self.roots[self.joint] ** 2 * 1e-3
-            )
-            self.lower, failure = lapack.dpotrf(
-                (hessian + np.diag(diagonal)).T, lower=True, overwrite_a=True
-            )
+            whole = hessian + np.diag(self.precision[self.joint] + jitter * sizes)
+            self.lower, failure = lapack.dpotrf(whole.T, lower=True, overwrite_a=True)
             if not failure:
                 break
 
@@ -70,10 +67,8 @@ class Posterior:
             below[:size] += np.tril(below[:size], -1).T
             below -= changes[:first, first:].T @ columns[:first, own]
             block, before = below[:size], self.precision[head]
-            pulls[head], information[head] = (
-                mean[own] / block.diagonal(),
-                1 / block.diagonal() - before,
-            )
+            pulls[head] = mean[own] / block.diagonal()
+            information[head] = 1 / block.diagonal() - before
             whole = slice(start, start + len(smoother.coefficients))
             judge(smoother, pulls[whole], information[whole])
             change = smoother.precision[:size] - before
@@ -99,13 +94,10 @@ class Posterior:
             together = 0.0
             if isinstance(basis, np.ndarray):
                 basis = basis - smoother.project(shares)
-                head, block = (
-                    basis[:, :size] * np.sqrt(smoother.noise[:size]),
-                    self.covariance[own, own],
-                )
-                together = np.sum(head @ (block + np.tril(block, -1).T) * head, axis=1)
-                own_held = held[start : start + len(smoother.noise)]
-                together -= np.sum((basis * np.sqrt(smoother.noise) @ own_held) ** 2, axis=1)
+                noisy, block = basis * np.sqrt(smoother.noise), self.covariance[own, own]
+                head, block = noisy[:, :size], block + np.tril(block, -1).T
+                together = np.sum(head @ block * head, axis=1)
+                together -= np.sum((noisy @ held[start : start + len(apart)]) ** 2, axis=1)
             variances.append(together + basis**2 @ (apart * smoother.noise))
             first += size
         return variances

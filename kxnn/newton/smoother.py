@@ -103,34 +103,30 @@ class Smoother:
         self._set_ratios(broad if opening else self.verdict.ratios)
         self.set_coefficients(fitted @ self.spectrum.basis)
         mass = gram.sum(axis=1)
+        # What `reweigh` finds under these weights, as it leaves out that cells share rows.
         self._lumped = mass @ self.spectrum.basis**2
         return mass @ (before - self.table) / self.total
 
     def reweigh(self, problem: Problem) -> None:
         """Follow the rows' present weights and residuals."""
         self.gain = problem.weights.sum() / self.total
-        self.information = (
-            (self.transposed @ problem.weights) @ self.spectrum.basis**2 / self._lumped
-        )
-        self.noise = problem.noise.of(
-            self.design, self.spectrum.basis, problem.weights, self.shrinkage / self.gain
-        )
+        basis, weights = self.spectrum.basis, problem.weights
+        self.information = (self.transposed @ weights) @ basis**2 / self._lumped
+        self.noise = problem.noise.of(self.design, basis, weights, self.shrinkage / self.gain)
         drift = self.shrinkage @ np.abs(np.log(self.information / self.gain))
-        self.is_stale |= bool(
-            drift > np.log(STALE) * (self.shrinkage.sum() + 1) or self.gain > SHARPER
-        )
+        if drift > np.log(STALE) * (self.shrinkage.sum() + 1) or self.gain > SHARPER:
+            self.is_stale = True
 
     def judge(self, pulls: Array, information: Array, odds: Array | None) -> None:
         """Choose the prior, from each component's score and information with the others free."""
         information = np.maximum(information, 1e-9 * self.gain)
-        self.shares, self.scores = (
-            information / self.gain,
-            pulls / np.sqrt(information * self.noise),
+        self.shares = information / self.gain
+        self.scores = pulls / np.sqrt(information * self.noise)
+        limit, odds = (
+            self.max_variance * self.gain * self.total,
+            self.odds if odds is None else odds,
         )
-        limit = self.max_variance * self.gain * self.total
-        self.verdict = self.spectrum.judge(
-            self.scores, self.shares, limit, self.odds if odds is None else odds
-        )
+        self.verdict = self.spectrum.judge(self.scores, self.shares, limit, odds)
         self._set_ratios(self.verdict.ratios)
         self.is_stale |= is_cramped(self.rank, self.shrinkage.sum())
 
@@ -143,6 +139,7 @@ class Smoother:
         if not self.prior.is_free:
             unshrunk = min(self.max_variance * self.gain * self.total, 1e12)
             self.ratios[: lead or None] = unshrunk
+            self.verdict.doubt[: lead if lead and degrees is None else None] = 0
 
     def set_coefficients(self, coefficients: Array) -> None:
         self.coefficients, self.table = coefficients, self.spectrum.basis @ coefficients

@@ -32,9 +32,7 @@ def overrule(
     for name in keep:
         feature = schema.index(name, "keep")
         if schema.columns[feature].is_constant:
-            raise ValueError(
-                f"keep names {name!r}, which is constant, blank or an ID in these rows."
-            )
+            raise ValueError(f"keep names {name!r}, which is constant or blank in these rows.")
         mains.set_prior(feature, is_kept=True)
     for name, degrees in smooth.items():
         feature = schema.index(name, "smooth")

@@ -53,7 +53,9 @@ def finish(job: Job, newton: Newton | None) -> tuple[Fitted, dict[str, float]]:
     sums = [working(family, shard, totals.add(shard)).weights.sum() for shard in job.data.shards]
     # A shard with no rare event would pass for one without noise, so the median stands for all.
     more = 1 + len(sums) * float(np.median(sums or 0)) / fit.problem().weights.sum()
-    errors = standard_errors(fit, posteriors(fit, more), tables)
+    errors = standard_errors(
+        fit, posteriors(fit, 1 if job.data.has_divided_groups else more), tables
+    )
     effects = dict(term.oriented(totals.effect(term, errors[term])) for term in tables)
     shift = balance(family, rows, eta, totals.residual()) if has_own_loss else 0.0
     job.objective.refit_family(rows, eta + shift)

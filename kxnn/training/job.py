@@ -11,7 +11,9 @@ import numpy as np
 
 from kxnn.data.rows import Rows
 from kxnn.data.shards import Shards
+from kxnn.families import Family
 from kxnn.newton.selection import Standing
+from kxnn.newton.working import Working, working
 from kxnn.terms.network import AdditiveNetwork
 from kxnn.terms.term import Term
 from kxnn.training.objective import Objective
@@ -57,6 +59,8 @@ class Data:
     validation: Rows | None
     is_spare: bool
     """Whether the split is our own. Newton steps then learn from its validation rows too."""
+    has_divided_groups: bool = False
+    """Whether the shards hold more rows of the sample's groups, and not more groups."""
 
     @cached_property
     def train(self) -> Rows:
@@ -121,6 +125,10 @@ class Solver(ABC):
     @abstractmethod
     def eta(self) -> Array:
         """The present η of `rows`."""
+
+    def problem(self, family: Family) -> Working:
+        """The loss near the present η, as a Newton step takes it."""
+        return working(family, self.rows, self.eta())
 
     def standings(self) -> dict[Term, Standing]:
         """Each term's, if the solver can tell."""

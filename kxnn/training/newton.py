@@ -4,11 +4,12 @@ from collections.abc import Collection
 
 import numpy as np
 
+from kxnn.families import Family
 from kxnn.maths.axes import Axis
 from kxnn.newton.additive import AdditiveFit
 from kxnn.newton.penalised import PenalisedFit
 from kxnn.newton.selection import Standing
-from kxnn.newton.working import Problem
+from kxnn.newton.working import Problem, Working
 from kxnn.terms.term import Term, designs
 from kxnn.training.job import Job, Solver
 from kxnn.utils.types import Array
@@ -59,6 +60,10 @@ class Newton(Solver):
             self.fit.solve(2)
             self.is_final = self.is_written = False
         return self.fit.eta
+
+    def problem(self, family: Family) -> Working:
+        self.eta()
+        return self.fit.problem(1.0)
 
     def standings(self) -> dict[Term, Standing]:
         self.eta()

@@ -9,7 +9,6 @@ import keras
 import numpy as np
 
 from kxnn.newton.selection import Standing
-from kxnn.newton.working import working
 from kxnn.terms.term import Term, contributions
 from kxnn.training.job import Job, Solver
 from kxnn.utils.types import Array
@@ -73,7 +72,7 @@ class Run:
 
     def residuals(self) -> tuple[Array, Array]:
         """Those rows' (rows, outputs) score and Fisher information, as a Newton step takes them."""
-        return working(self._job.objective.family, self.rows(), self._solver.eta())[:2]
+        return self._solver.problem(self._job.objective.family)[:2]
 
     def evidence(self) -> dict[Term, float]:
         """Each term's log Bayes factor against its absence. Only Newton steps give any."""

@@ -42,7 +42,9 @@ def surrogate(
     outputs = outputs.ravel()
     groups = fit_options.get("groups")
     units = (
-        find_units(frame, outputs) if groups is None else named_units(read_groups(groups, frame))
+        find_units(frame, outputs, model.categorical)
+        if groups is None
+        else named_units(read_groups(groups, frame))
     )
     held = hold_out(outputs[:, None], test_share, np.random.default_rng(model.seed), units)
     if not isinstance(groups, str | None):

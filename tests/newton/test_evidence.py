@@ -122,3 +122,44 @@ def test_a_few_huge_claims_hide_no_effect(family):
     model = fit(kxnn.GAMNet(family=family), x, y)
     assert np.std(model.eta(x)[:, 0] - 0.3 * x[:, 0]) < 0.1
     assert model.predict(x).mean() == pytest.approx(y.mean(), rel=1e-4)
+
+
+def test_a_segment_with_rare_large_claims_is_not_capped_away():
+    rng = np.random.default_rng(0)
+    is_rare = rng.random(30_000) < 0.3
+    claims = rng.poisson(np.where(is_rare, 0.01, 0.05))
+    y = rng.gamma(2 * claims + 1e-9, np.where(is_rare, 5000, 500)) * (claims > 0)
+    frame = pd.DataFrame({"rare": is_rare, "x": rng.normal(size=len(y))})
+    found = fit(kxnn.GAMNet(family="tweedie"), frame, y).predict(frame)
+    assert found[is_rare].mean() == pytest.approx(y[is_rare].mean(), rel=0.1)
+
+
+@pytest.mark.parametrize("named", [False, True])
+def test_a_few_customers_with_very_many_rows_hide_nothing(named):
+    (frame, y), owners = customers(500, 0), np.r_[:500, np.repeat(np.arange(10), 60)]
+    model = fit(kxnn.GAMNet(), frame.iloc[owners], y[owners], groups=owners if named else None)
+    assert r2_score(expit(frame.score - 1), model.predict(frame)) > 0.85
+
+
+def test_a_common_profile_is_many_people():
+    rng = np.random.default_rng(0)
+    x = rng.exponential(size=(3000, 3)) * (rng.random((3000, 3)) < 0.7)
+    x[:1500] = 0
+    y = x.any(axis=1) & (rng.random(3000) < 0.5)
+    assert fit(kxnn.GAMINet(), x, y).predict(x[:1]) < 0.02
+
+
+@pytest.mark.parametrize("regions", [50, 1000])
+def test_many_regions_with_a_row_each_get_their_rates(regions):
+    rng = np.random.default_rng(0)
+    frame, rates = pd.DataFrame({"r": [f"r{i}" for i in range(regions)]}), rng.uniform(size=regions)
+    model = fit(kxnn.GAMNet(family="poisson"), frame, rng.poisson(900 * rates), exposure=900.0)
+    assert r2_score(rates, model.predict(frame, exposure=1.0)) > 0.98
+
+
+def test_declared_levels_are_never_taken_for_customers():
+    rng, codes = np.random.default_rng(0), np.repeat(np.arange(200), 20)
+    effect, east, north = rng.normal(size=(3, 200))[:, codes]
+    frame = pd.DataFrame({"code": codes, "east": east, "north": north, "x": rng.random(4000)})
+    model = fit(kxnn.GAMNet(categorical=["code"]), frame, effect + rng.normal(size=4000))
+    assert r2_score(effect, model.predict(frame)) > 0.9

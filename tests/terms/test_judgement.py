@@ -24,6 +24,9 @@ def test_kept_levels_and_straight_lines_are_those_of_a_glm(name):
     glm = smf.ols("y ~ drug + age + dose", table).fit()
     mains = model.explain(table)[["intercept", "drug", "age", "dose"]].sum(axis=1)
     assert_allclose(mains, glm.predict(table), atol=0.02)
+    dose = model.effect("dose")
+    error = ((dose.upper - dose.effect) / (dose.dose - table.dose.mean())).abs().median() / 1.96
+    assert error == pytest.approx(glm.bse.dose, rel=0.2)
 
 
 @pytest.mark.parametrize("init", ["newton", "random"])
