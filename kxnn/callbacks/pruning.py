@@ -60,7 +60,7 @@ class Pruning(PhaseCallback):
             run.network.groups[kind].sparsify(run.phase.trains, self.min_weight, run.rng)
 
     def by_evidence(self, run: Run, terms: list[Term]) -> None:
-        """Drop the smaller half of the failing terms, refit, and repeat."""
+        """Drop the failing terms, refit, and repeat."""
         standings = run.standings()
         bar, least = self.min_evidence, 0.0
         if bar is None:
@@ -69,19 +69,20 @@ class Pruning(PhaseCallback):
         while failing := [
             t for t in terms if standings[t].evidence < bar or standings[t].worth < least
         ]:
-            # Terms that overlap share their evidence, so all can fail until some have gone.
+            # Terms that overlap share their evidence, so they go half at a time.
             failing.sort(key=lambda term: standings[term].size)
-            run.network.prune(failing[: (len(failing) + 1) // 2])
+            plain = [term for term in failing if not standings[term].is_hidden]
+            hidden = [term for term in failing if standings[term].is_hidden]
+            run.network.prune(plain + hidden[: (len(hidden) + 1) // 2])
             standings = run.standings()
             terms = [term for term in terms if term in standings]
         self._record(run, kind, "evidence", seen, len(terms))
 
     def bar(self, run: Run, term: Term, standings: dict[Term, Standing]) -> float:
         """The evidence that a term of this one's kind needs."""
-        best = {t: max(each.evidence, each.alone) for t, each in standings.items()}
-        mains = np.array([best[each] for each in run.network.mains.kept()])
+        mains = np.array([standings[each].signs for each in run.network.mains.kept()])
         strict = run.notes.setdefault("strictness", strictness(mains))
-        if is_all_noise(np.array(list(best.values()))):
+        if is_all_noise(np.array([each.signs for each in standings.values()])):
             return np.inf
         candidates = max(
             run.notes.get("candidates", {}).get(term.kind, 0), len(run.network.kept([term.kind]))

@@ -138,9 +138,11 @@ def _is_beyond_chance(columns: Codes, texts: list[str]) -> bool:
     varied = [codes for codes in varied if np.ptp(codes)]
     if len(varied) < 2:
         return False
-    # Correlated columns agree more often, as under a normal copula.
-    spread = np.sqrt(max(np.linalg.det(np.corrcoef(varied[:MOST_COLUMNS])), 1e-6))
-    chance = np.prod([_agreement(codes) for codes in varied]) / spread
+    # Correlated columns agree more often, as under a normal copula. A column's transforms go.
+    correlation = np.corrcoef(varied := varied[:MOST_COLUMNS])
+    own = np.flatnonzero(~np.any(np.abs(np.tril(correlation, -1)) > 0.98, axis=1))
+    spread = np.sqrt(max(np.linalg.det(correlation[np.ix_(own, own)]), 1e-6))
+    chance = np.prod([_agreement(varied[each]) for each in own]) / spread
     return bool(_agreement(pd.factorize(_joined(columns))[0]) > BEYOND_CHANCE * chance)
 
 

@@ -21,6 +21,7 @@ from kxnn.training.loop import Loop
 from kxnn.training.objective import Objective
 from kxnn.training.phases import Phase
 from kxnn.training.stock import needs_backpropagation
+from kxnn.utils.threads import one_blas_thread
 
 SOLVED_PATIENCE = 3
 
@@ -41,7 +42,7 @@ def fit(
     if is_first and not model.trainable:
         raise ValueError("This model is frozen, but not fitted. Set trainable=False after fit.")
     rng = np.random.default_rng(workers.share(np.random.SeedSequence(model.seed).entropy))
-    with closing(Shards()) as shards:
+    with closing(Shards()) as shards, one_blas_thread():
         reading, data = read_rows(model, given, judged, shards, rng)
         if is_first:
             intercept = best_constant(reading.target.family, data.rows)

@@ -55,8 +55,7 @@ class AdditiveFit:
 
     def learn_priors(self, problem: Problem) -> None:
         """Let each term choose its smoothness and measure its evidence, with the others free."""
-        for smoother in self.smoothers.values():
-            smoother.reweigh(problem)
+        in_threads(lambda each: each.reweigh(problem), list(self.smoothers.values()), self.rows)
         posterior, at = self.posterior(problem.weights), self.coefficients()
         mean = at + posterior.solve(self.project(problem.gradient) - posterior.precision * at)
         odds = self._learnt_odds()

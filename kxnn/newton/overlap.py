@@ -1,12 +1,12 @@
 """How the terms' main components overlap on the rows: their joint Gram matrix."""
 
 from collections.abc import Callable, Sequence
-from typing import Any
 
 import numpy as np
 from scipy import sparse
 
 from kxnn.newton.smoother import Smoother
+from kxnn.utils.threads import in_threads
 from kxnn.utils.types import Array
 
 MOST_JOINT, LEAST_SHRINKAGE = 800, 0.04
@@ -42,8 +42,8 @@ class Overlap:
         if len(chosen) < len(weights):
             heads = [(design[chosen], basis) for design, basis in heads]
         heads = [(design.astype("float32"), basis.astype("float32")) for design, basis in heads]
-        self.gram: Any = 0.0
-        for start in range(0, len(chosen), ROWS_PER_BLOCK):
+
+        def gram(start: int) -> Array:
             rows = slice(start, start + ROWS_PER_BLOCK)
             roots = np.sqrt(shares[rows, None]).astype("float32")
             columns = [np.ones_like(roots), *(design[rows] @ basis for design, basis in heads)]
@@ -51,7 +51,12 @@ class Overlap:
                 [*columns, *([extra(chosen[rows])] if extra else [])], axis=1, dtype="float32"
             )
             block *= roots
-            self.gram = self.gram + (block.T @ block).astype(float)
+            return block.T @ block
+
+        parts = in_threads(
+            gram, range(0, len(chosen), ROWS_PER_BLOCK), len(chosen) * ends[-1] // 20
+        )
+        self.gram = np.sum(parts, axis=0, dtype=float)
 
     def serves(self, smoothers: Sequence[Smoother], weights: Array) -> bool:
         if any(id(each.spectrum) not in self.places for each in smoothers):

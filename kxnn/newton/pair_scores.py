@@ -11,6 +11,7 @@ from scipy.special import softmax
 from kxnn.maths.axes import Axis, chunks, interpolation
 from kxnn.maths.kernels import modes
 from kxnn.newton.heights import HEIGHTS, cut_at
+from kxnn.utils.threads import MOST_THREADS, in_threads
 from kxnn.utils.types import Array
 
 SCREENING_MODES, SCREENED_HEIGHTS = 10, HEIGHTS[:11].astype(np.float32)
@@ -79,6 +80,9 @@ def pair_scores(
         left, right = np.square(left, out=left), np.square(right, out=right)
         return np.array([totals, [(left * each[:, None]).T @ right for each in weights[rows].T]])
 
+    def summed(first: Array, second: Array, parts: list[slice]) -> Array:
+        return reduce(np.add, (products(first, second, rows) for rows in parts))
+
     size = BLOCK // count
     for first, second in product(*(np.split(each, range(size, len(each), size)) for each in sides)):
         is_twice = np.outer(np.isin(first, sides[1]), np.isin(second, sides[0]))
@@ -86,7 +90,8 @@ def pair_scores(
         if not len(own):
             continue
         parts = chunks(len(positions), len(second) * count)
-        totals, noise = reduce(np.add, map(partial(products, first, second), parts))
+        shares = [parts[job::MOST_THREADS] for job in range(min(len(parts), MOST_THREADS))]
+        totals, noise = reduce(np.add, in_threads(partial(summed, first, second), shares))
         squares = totals**2 / (noise + 1e-6 * weights.sum(axis=0)[:, None, None])
         squares = squares.sum(axis=0).reshape(len(first), count, -1, count)[own, :, other]
         pairs = np.column_stack([first[own], second[other]])

@@ -23,8 +23,9 @@ class Standing(NamedTuple):
     """What it is expected to gain on as many new rows."""
     size: float
     """What it explains with all other terms fixed."""
-    alone: float
-    """Its evidence as the only term, if it was there from the start."""
+    signs: float
+    """Its evidence; or, where other terms hide it, its evidence alone if that is more."""
+    is_hidden: bool
 
 
 def strictness(evidence: Array) -> float:

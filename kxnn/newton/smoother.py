@@ -19,6 +19,8 @@ STALE = 1.3
 """A basis is made anew when its components' information is off by this factor."""
 SHARPER = 4
 """So it is when the noise has fallen by this factor, since another kernel may now win."""
+HIDDEN = 0.5
+"""Other terms hide one of whose smoothest component they leave less than this share."""
 
 
 class Smoother:
@@ -75,7 +77,9 @@ class Smoother:
     @property
     def standing(self) -> Standing:
         size = self.gain * np.sum(self.coefficients**2) / 2
-        return Standing(self.verdict.evidence, self.verdict.worth, size, self.alone)
+        is_hidden = bool(np.any(self.shares[:1] < HIDDEN))
+        evidence, alone = self.verdict.evidence, self.alone if is_hidden else -np.inf
+        return Standing(evidence, self.verdict.worth, size, max(evidence, alone), is_hidden)
 
     def on(self, design: sparse.csr_array) -> "Smoother":
         """A copy of this term on other rows."""

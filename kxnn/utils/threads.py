@@ -3,6 +3,7 @@
 import os
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import AbstractContextManager
 from functools import cache
 from typing import TypeVar
 
@@ -24,13 +25,17 @@ def in_threads(
     if len(items) < 2 or rows < LEAST_ROWS:
         return list(map(function, items))
     threads = min(os.cpu_count() or 1, MOST_THREADS, len(items))
-    # BLAS's own threads gain little on small matrices, and would compete with these.
-    with _libraries().limit(limits=1, user_api="blas"):
+    with one_blas_thread():
         pool = ThreadPoolExecutor(threads)
         try:
             return list(pool.map(function, items))
         finally:
             pool.shutdown(cancel_futures=True)
+
+
+def one_blas_thread() -> AbstractContextManager[object]:
+    """BLAS's threads gain little on small matrices, and NumPy's and SciPy's slow each other."""
+    return _libraries().limit(limits=1, user_api="blas")
 
 
 @cache
