@@ -64,7 +64,7 @@ class Units:
 def observation(weights: Array) -> float:
     """The weight that stands for one observation. One weight for many rows is a mere scale."""
     is_scale = len(weights) > FEW_ROWS and not np.ptp(weights)
-    return float(weights[0] if is_scale else min(1, weights.min()))
+    return float(weights[0] if is_scale else 1)
 
 
 def read_groups(groups: Any, frame: pd.DataFrame) -> pd.Series:

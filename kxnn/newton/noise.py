@@ -91,12 +91,12 @@ def measure_noise(
     single = _of_one_observation(family, rows, squares, information, used)
     between = single * np.sum(sums**2, axis=0) / squares * rows.unused_share(used) / unused + 1e-300
 
-    dispersion = np.maximum(between, units.observation * single)
-    is_counted = family.has_own_dispersion and (units.observation != 1 or not np.any(rows.y % 1))
+    lightest = min(units.observation, rows.weights[rows.weights > 0].min(initial=1))
+    dispersion, is_counted = np.maximum(between, lightest * single), _is_counted(family, rows)
     if not units.stay_together and (is_counted or members is not None):
         # A few cells cannot tell noise from effects, but the family or their rows can.
         trust = np.sqrt(np.clip((count - used) / ENOUGH_UNITS, 0, 1)) * (not units.are_levels)
-        prior = units.observation * (1.0 if is_counted else single)
+        prior = units.observation if is_counted else lightest * single
         dispersion = dispersion**trust * prior ** (1 - trust)
     if family.has_joint_outputs:
         dispersion[:] = dispersion.mean()
@@ -110,6 +110,15 @@ def measure_noise(
     if members is not None:
         parts = members.T @ ((members @ scaled) ** 2 / members.sum(axis=1)[:, None])
     return dispersion, [RowNoise(each, not family.has_classes) for each in parts.T]
+
+
+def _is_counted(family: Family, rows: Rows) -> bool:
+    """Whether the rows are counts, or rates with their sizes, so that theory gives their noise."""
+    if not family.has_own_dispersion:
+        return False
+    if np.any(rows.y % 1):
+        return rows.units.observation != 1
+    return not family.has_classes or rows.units.numbers is not None
 
 
 def _of_one_observation(

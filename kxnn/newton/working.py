@@ -54,7 +54,7 @@ def working(
     gradient, information = family.derivatives(y, eta)
     dispersion, noises = measure_noise(family, rows, gradient, information, used)
     if not family.is_least_squares:
-        least = (LEAST_WEIGHT if family.has_classes else 1e-12) * information.mean(0)
+        least = (LEAST_WEIGHT if family.has_classes else 1e-12) * rows.average(information)
         information = np.maximum(
             information, np.maximum(np.abs(gradient) / LARGEST_RESIDUAL, least)
         )
