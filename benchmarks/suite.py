@@ -13,32 +13,30 @@ from benchmarks.printing import header, row
 from benchmarks.tables import SUITE, Task, available, splits
 
 GP_ROWS, GP_SECONDS = 1500, 300
-"""The Gaussian process runs on regression tables of up to so many rows, for at most so long."""
+"""The Gaussian process runs on one split of the regression tables of so few rows, for so long."""
 CORES = 2
 
 
-def mean(results: list[Result | None]) -> Result:
-    """Over a table's splits. A peer that missed one has no result."""
-    figures = [(r.loss, r.seconds, r.terms or np.nan) if r else (np.nan,) * 3 for r in results]
-    return Result(*np.mean(figures, axis=0))
+def mean(results: list[Result]) -> Result:
+    """Over a table's splits."""
+    return Result(*np.mean([(r.loss, r.seconds, r.terms or np.nan) for r in results], axis=0))
 
 
 def compare(tasks: list[Task], refit: bool) -> dict[str, float]:
-    own = mean([ours(task, kxnn.GAMINet()) for task in tasks])
+    results = [ours(task, kxnn.GAMINet()) for task in tasks]
+    own = mean(results)
     ebm, trees = (
         mean([peers.result(p, t, refit) for t in tasks]) for p in (peers.ebm, peers.trees)
     )
     is_small = not tasks[0].has_classes and len(tasks[0].y) <= GP_ROWS
-    gp = mean(
-        [peers.result(peers.gp_gam, t, refit, GP_SECONDS) if is_small else None for t in tasks]
-    )
+    gp = peers.result(peers.gp_gam, tasks[0], refit, GP_SECONDS) if is_small else None
     return {
         "Loss": own.loss,
         "Terms": own.terms,
         "Seconds": own.seconds,
         "Loss over EBM's": own.loss / ebm.loss,
         "Over LightGBM's": own.loss / trees.loss,
-        "Over GP-GAM's": own.loss / gp.loss,
+        "Over GP-GAM's": results[0].loss / gp.loss if gp else np.nan,
         "Terms over EBM's": own.terms / ebm.terms,
         # EBM's bags run side by side, so it is credited with perfect use of the cores.
         "Time over EBM's": own.seconds / (ebm.seconds / CORES),

@@ -93,6 +93,10 @@ def measure_noise(
 
     lightest = min(units.observation, rows.weights[rows.weights > 0].min(initial=1))
     dispersion, is_counted = np.maximum(between, lightest * single), _is_counted(family, rows)
+    if family.has_classes and members is None and not is_counted:
+        # Under extreme class weights the scores are tiny, but a row can still gain many nats.
+        typical = np.exp(np.log(rows.weights[rows.weights > 0]).mean())
+        dispersion = np.maximum(dispersion, single * typical / 5)
     if not units.stay_together and (is_counted or members is not None):
         # A few cells cannot tell noise from effects, but the family or their rows can.
         trust = np.sqrt(np.clip((count - used) / ENOUGH_UNITS, 0, 1)) * (not units.are_levels)
