@@ -33,7 +33,7 @@ def split(
             f"--test-share must be at least 0 and below 1: got {arguments.test_share}."
         )
     frame, is_whole, zero_led = _survey(batches(), arguments)
-    texts = [*categorical, *code_columns(frame, zero_led)]
+    texts = [*categorical, *filter(None, [roles["groups"]]), *code_columns(frame, zero_led)]
 
     def typed(batch: pd.DataFrame) -> pd.DataFrame:
         batch = with_types(batch, arguments, dict.fromkeys(texts, ()))
@@ -54,8 +54,13 @@ def split(
     if is_whole:
         return frame[~held], *scored
     key = [groups] if groups else list(units.key)
-    tested = _hashes(test, key)
-    return (b[~np.isin(_hashes(b, key), tested)] for b in map(typed, batches())), *scored
+    # A common profile is on both sides.
+    tested = np.setdiff1d(_hashes(test, key), _hashes(frame[~held], key))
+
+    def trained(batch: pd.DataFrame) -> pd.DataFrame:
+        return batch[~(batch.index.isin(test.index) | np.isin(_hashes(batch, key), tested))]
+
+    return map(trained, map(typed, batches())), *scored
 
 
 def _survey(

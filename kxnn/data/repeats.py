@@ -1,5 +1,6 @@
 """Finds the rows that repeat a customer, where no column is said to name one."""
 
+import math
 from collections.abc import Collection, Mapping
 from typing import NamedTuple
 
@@ -60,7 +61,7 @@ def find_repeats(features: pd.DataFrame, y: Array, declared: Collection[str] = (
     numbers, columns = numbered(key := list(sample))
     within, is_many = share_within(numbers, y), numbers.max() >= LEAST_UNITS
     is_odd = _is_beyond_chance(sample, texts)
-    if is_factor(key, within < SAME and is_odd):
+    if is_factor(key, within < SAME and is_odd) or (within < ALIKE and _is_full_grid(sample)):
         return Repeats()
     if (is_many or is_odd) if within < ALIKE else (is_many and is_odd):
         return Repeats(_divided(numbers, y, columns), False, tuple(key))
@@ -191,6 +192,12 @@ def _memorable(frame: pd.DataFrame, columns: Codes, texts: list[str], y: Array) 
         if is_erratic and not is_code and share_within(numbers, y) < ALIKE:
             return [name] if _repeats(_joined(columns)) < 0.9 * _repeats(codes) else []
     return []
+
+
+def _is_full_grid(columns: Codes) -> bool:
+    """Whether nearly every combination occurs, so that a new row will be like an old one."""
+    sizes = [size for codes in columns.values() if (size := len(pd.unique(codes))) > 1]
+    return len(sizes) > 1 and len(pd.unique(_joined(columns))) / 0.9 > math.prod(sizes)
 
 
 def _factors(sample: Codes, key: list[str], texts: list[str]) -> list[str]:

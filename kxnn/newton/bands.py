@@ -9,6 +9,7 @@ from kxnn.newton.constrained import Shapes
 from kxnn.newton.overlap import Overlap
 from kxnn.newton.penalised import PenalisedFit
 from kxnn.newton.posterior import Posterior
+from kxnn.newton.shaped import constrained
 from kxnn.terms.term import Term, designs
 from kxnn.utils.types import Array
 
@@ -24,7 +25,7 @@ def spline_fit(
         fit.add(term, design, term.axes, term.prior, tables[term].reshape(-1, len(intercept)))
     fit.refresh()
     fit.solve(3)
-    fit.bound = fit.constrained()
+    fit.bound = constrained(fit)
     return fit
 
 

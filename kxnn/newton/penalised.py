@@ -13,14 +13,13 @@ from kxnn.maths.axes import Axis
 from kxnn.maths.kernels import Prior
 from kxnn.newton import tails
 from kxnn.newton.additive import AdditiveFit
-from kxnn.newton.constrained import Constraints, Shapes
-from kxnn.newton.inequalities import MOST_ROUNDS
+from kxnn.newton.constrained import Shapes
 from kxnn.newton.selection import Standing
 from kxnn.newton.smoother import Smoother
 from kxnn.newton.working import Working, working
 from kxnn.utils.types import Array
 
-MOST_STEPS_EVER, LONG_STEP, COST_ROUNDS = 60, 0.25, 8
+MOST_STEPS_EVER, LONG_STEP = 60, 0.25
 MAX_VARIANCE = 25.0
 """Under a link, no component's prior variance passes this. It keeps separable classes finite."""
 
@@ -29,7 +28,7 @@ class PenalisedFit:
     """One `AdditiveFit` per output. They share their terms, each under a key."""
 
     bound: list[Array] | None
-    """The coefficients of `constrained`, once they are final."""
+    """Each output's best coefficients that keep the shapes, once they are final."""
 
     def __init__(
         self, family: Family, rows: Rows, intercept: Array, shapes: Shapes | None = None
@@ -37,6 +36,7 @@ class PenalisedFit:
         self.family, self.rows = family, rows
         self.outputs = [AdditiveFit(len(rows), float(each), shapes) for each in intercept]
         self.spread = tails.SPREAD if family.has_heavy_tail else 0
+        """The cap on the largest losses."""
         self.offset = np.broadcast_to(rows.offset, (len(rows), len(intercept)))
         self.refresh()
 
@@ -149,49 +149,9 @@ class PenalisedFit:
         own, start = problem.of(output), self.eta[:, output] - offset
         if not is_opening:
             fit.learn_priors(own)
-        eta = fit.step(own, partial(self._nats_with, output, problem), start)
+        eta = fit.step(own, partial(self.nats_with, output, problem), start)
         self.eta[:, output] = eta + offset
         return own.weights @ (eta - start) ** 2 / 2
-
-    def nearest(self, coefficients: Sequence[Array], rounds: int) -> list[Array]:
-        """Each output's coefficients, projected onto the shapes."""
-        own = zip(self.outputs, coefficients, self.problem().weights.T, strict=True)
-        return [fit.nearest(at, fit.posterior(weights), rounds).point for fit, at, weights in own]
-
-    def constrained(self, most_steps: int = 3) -> list[Array]:
-        """Each output's best coefficients that keep the shapes, with the priors as they are.
-
-        With no steps they are the nearest ones. The fit itself stays free.
-        """
-        found, start = [], self.problem()
-        for output, fit in enumerate(self.outputs):
-            free, eta = fit.coefficients(), self.eta[:, output].copy()
-            posterior = fit.posterior(start.of(output).weights)
-            best, nats, *_ = fit.nearest(free, posterior, MOST_ROUNDS)
-            # A quadratic is good enough for a projection that costs next to nothing.
-            for _ in range(0 if self.family.is_least_squares or nats < 10 else most_steps):
-                fit.set_coefficients(best)
-                self.eta[:, output] = (before := fit.eta()) + self.offset[:, output]
-                problem = self.problem().at(start.dispersion)
-                loss, own = partial(self._nats_with, output, problem), problem.of(output)
-                gain = own.weights @ (fit.step(own, loss, before, MOST_ROUNDS) - before) ** 2 / 2
-                best = fit.coefficients()
-                if gain < 0.05 * nats:
-                    break
-            fit.set_coefficients(free)
-            self.eta[:, output] = eta
-            found.append(best)
-        return found
-
-    def costs(self, shapes: Shapes) -> dict[tuple[Any, str], float]:
-        """By subject and shape, the nats that each constraint alone would take from a free fit."""
-        found: dict[tuple[Any, str], float] = {}
-        for fit, weights in zip(self.outputs, self.problem().weights.T, strict=True):
-            free, posterior = fit.coefficients(), fit.posterior(weights)
-            for each in shapes(fit.tables(free)):
-                nats = Constraints(fit.smoothers, [each]).nearest(posterior, free, COST_ROUNDS).nats
-                found[each.subject, each.shape] = found.get((each.subject, each.shape), 0) + nats
-        return found
 
     def take_in(self, rows: Rows, designs: Mapping[Any, sparse.csr_array], multiple: float) -> None:
         """Learn from other rows, with the priors as they are. Then call `refresh`.
@@ -212,7 +172,8 @@ class PenalisedFit:
             fit.set_coefficients(at + fit.solved(fit.project(gradient), weights, posterior))
             own.set_coefficients(fit.coefficients())
 
-    def _nats_with(self, output: int, problem: Working, column: Array) -> float:
+    def nats_with(self, output: int, problem: Working, column: Array) -> float:
+        """`nats`, with another η, less the offset, for one output."""
         trial = self.eta.copy()
         trial[:, output] = column + self.offset[:, output]
         return self.nats(trial, problem)

@@ -7,6 +7,7 @@ from kxnn.newton.bands import posteriors, spline_fit, standard_errors
 from kxnn.newton.intercept import balance, dispersion
 from kxnn.newton.penalised import PenalisedFit
 from kxnn.newton.selection import CERTAIN
+from kxnn.newton.shaped import costs
 from kxnn.newton.working import working
 from kxnn.terms.fitted import Fitted
 from kxnn.terms.network import AdditiveNetwork
@@ -85,7 +86,7 @@ def _drop_flattened(network: AdditiveNetwork, fit: PenalisedFit, tables: dict[Te
 def _costs(job: Job, fit: PenalisedFit, tables: dict[Term, Array]) -> dict[str, float]:
     """The share of the loss that each constraint adds."""
     total, found = abs(fit.nats(fit.eta, fit.problem())) + 1e-300, {}
-    for (subject, shape), nats in fit.costs(job.network.requirements).items():
+    for (subject, shape), nats in costs(fit, job.network.requirements).items():
         found[cost_key(subject, shape)] = nats / total
         term = subject if isinstance(subject, Term) else job.network.mains.all[subject]
         if nats > CERTAIN and term in fit.keys:

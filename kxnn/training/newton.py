@@ -6,6 +6,7 @@ import numpy as np
 
 from kxnn.families import Family
 from kxnn.maths.axes import Axis
+from kxnn.newton import shaped
 from kxnn.newton.additive import AdditiveFit
 from kxnn.newton.penalised import PenalisedFit
 from kxnn.newton.selection import Standing
@@ -123,10 +124,12 @@ class Newton(Solver):
             problem = self.fit.problem()
             fairs = [self._without_spare(f, problem.of(o)) for o, f in enumerate(self.fit.outputs)]
         if is_constrained:
-            fairs = self.fit.nearest(fairs, ROUGH_ROUNDS * (1 + exactly))
+            fairs = shaped.nearest(self.fit, fairs, ROUGH_ROUNDS * (1 + exactly))
         if is_constrained and exactly:
             # Steps on a long stream's sample would undo what its other rows taught.
-            wholes = self.fit.bound = self.fit.constrained(0 if self.data.shards else MOST_STEPS)
+            wholes = self.fit.bound = shaped.constrained(
+                self.fit, 0 if self.data.shards else MOST_STEPS
+            )
             fairs = fairs if self.data.is_spare else wholes
         tables, intercept = self.fit.solution(fairs)
         self.network.write(tables, intercept)

@@ -78,7 +78,7 @@ def test_a_repeated_id_is_not_stored():
 )
 def test_the_command_line_scores_new_customers(words, tmp_path, capsys, monkeypatch):
     frame, y, owners = monthly(0.05)
-    frame.assign(y=1 * y, id=owners + 0.5).to_csv(tmp_path / "t.csv", index=False)
+    frame.assign(y=1 * y, id=owners).to_csv(tmp_path / "t.csv", index=False)
     tested = []
     monkeypatch.setattr(
         sys.modules["kxnn.cli.fit"],

@@ -163,3 +163,9 @@ def test_declared_levels_are_never_taken_for_customers():
     frame = pd.DataFrame({"code": codes, "east": east, "north": north, "x": rng.random(4000)})
     model = fit(kxnn.GAMNet(categorical=["code"]), frame, effect + rng.normal(size=4000))
     assert r2_score(effect, model.predict(frame)) > 0.9
+
+
+def test_a_rule_over_a_few_flags_becomes_certain():
+    x = np.random.default_rng(0).integers(2, size=(5000, 5))
+    y = x[:, 0] != x[:, 1]
+    assert np.abs(fit(kxnn.GAMINet(), x, y).predict(x) - y).max() < 0.02
