@@ -42,7 +42,7 @@ class AdditiveFit:
     def choose_bases(self, problem: Problem, is_opening: bool = False) -> bool:
         """Give a new basis to each smoother that needs one, and say whether any did."""
         due = [smoother for smoother in self.smoothers.values() if smoother.is_stale]
-        opening = 1 * is_opening / max(len(due), 1)
+        opening = is_opening / max(len(due), 1)
         # A new basis is centred anew; the intercept takes the difference.
         self.intercept += sum(in_threads(lambda each: each.choose_basis(problem, opening), due))
         return bool(due)
@@ -58,17 +58,19 @@ class AdditiveFit:
         in_threads(lambda each: each.reweigh(problem), list(self.smoothers.values()), self.rows)
         posterior, at = self.posterior(problem.weights), self.coefficients()
         mean = at + posterior.solve(self.project(problem.gradient) - posterior.precision * at)
-        odds = self._learnt_odds()
-        posterior.sweep(mean, lambda each, *cavity: each.judge(*cavity, odds.get(each)))
+        odds = self._odds()
+        posterior.sweep(mean, lambda each, *cavity: each.judge(*cavity, odds[each]))
 
-    def _learnt_odds(self) -> dict[Smoother, Array]:
-        """For the terms that bring no odds of their own. Those that have gone still count."""
+    def _odds(self) -> dict[Smoother, Array]:
+        """Of each term's heights: its own, or learnt from the others. Those that left count too."""
+        odds = {s: s.prior.odds for s in self.smoothers.values() if s.prior.odds is not None}
         own = {key: each for key, each in self.smoothers.items() if each.prior.odds is None}
         others = {key: seen for key, seen in self.by_height.items() if key not in own}
         self.by_height = {key: each.verdict.by_height for key, each in own.items()} | others
-        if not own:
-            return {}
-        return dict(zip(own.values(), alike(np.array([*self.by_height.values()])), strict=False))
+        if own:
+            learnt = alike(np.array([*self.by_height.values()]))
+            odds.update(zip(own.values(), learnt, strict=False))
+        return odds
 
     def step(
         self, problem: Problem, loss: Callable[[Array], float], eta: Array, rounds: int = 0
@@ -128,9 +130,6 @@ class AdditiveFit:
     def tables(self, coefficients: Array) -> dict[Any, Array]:
         parts = zip(self.smoothers.items(), self.split(coefficients), strict=True)
         return {key: smoother.spectrum.basis @ part for (key, smoother), part in parts}
-
-    def precision(self) -> Array:
-        return np.concatenate([[0.0], *(each.precision for each in self.smoothers.values())])
 
     def coefficients(self) -> Array:
         return np.concatenate(

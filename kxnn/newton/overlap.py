@@ -32,7 +32,7 @@ class Overlap:
         self.shares, sizes = weights / weights.sum(), joint_sizes(smoothers)
         ends = np.cumsum([1, *sizes])
         self.places = {
-            id(s.spectrum): (s.spectrum, np.arange(end, end + size))
+            s.spectrum: np.arange(end, end + size)
             for s, end, size in zip(smoothers, ends, sizes, strict=False)
         }
         heads = [
@@ -59,7 +59,7 @@ class Overlap:
         self.gram = np.sum(parts, axis=0, dtype=float)
 
     def serves(self, smoothers: Sequence[Smoother], weights: Array) -> bool:
-        if any(id(each.spectrum) not in self.places for each in smoothers):
+        if any(each.spectrum not in self.places for each in smoothers):
             return False
         own = zip(self.sizes(smoothers), joint_sizes(smoothers), smoothers, strict=True)
         missing = sum(each.shrinkage[have:want].sum() for have, want, each in own)
@@ -69,11 +69,11 @@ class Overlap:
         )
 
     def sizes(self, smoothers: Sequence[Smoother]) -> list[int]:
-        return [len(self.places[id(each.spectrum)][1]) for each in smoothers]
+        return [len(self.places[each.spectrum]) for each in smoothers]
 
     def of(self, smoothers: Sequence[Smoother]) -> Array:
         """The matrix for these of its smoothers."""
-        own = np.concatenate([[0], *(self.places[id(each.spectrum)][1] for each in smoothers)])
+        own = np.concatenate([[0], *(self.places[each.spectrum] for each in smoothers)])
         return self.gram.take(own, axis=0).take(own, axis=1)
 
 

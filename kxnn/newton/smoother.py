@@ -9,7 +9,6 @@ from scipy import sparse
 from kxnn.maths import kernels
 from kxnn.maths.axes import Axis, weighted_gram
 from kxnn.newton.bases import RANKS, Trial, is_cramped
-from kxnn.newton.heights import HEIGHT_ODDS
 from kxnn.newton.selection import Standing
 from kxnn.newton.spectrum import Spectrum, Verdict
 from kxnn.newton.working import Problem
@@ -50,7 +49,6 @@ class Smoother:
     ) -> None:
         self.prior, self.max_variance = prior, max_variance
         self.design, self.transposed, self.axes = design, design.T, axes
-        self.odds = HEIGHT_ODDS if prior.odds is None else prior.odds
         self.table = np.zeros(design.shape[1])
         self.alone, self.rank = -np.inf, 0
         self.is_stale = True
@@ -121,15 +119,12 @@ class Smoother:
         if drift > np.log(STALE) * (self.shrinkage.sum() + 1) or self.gain > SHARPER:
             self.is_stale = True
 
-    def judge(self, pulls: Array, information: Array, odds: Array | None) -> None:
+    def judge(self, pulls: Array, information: Array, odds: Array) -> None:
         """Choose the prior, from each component's score and information with the others free."""
         information = np.maximum(information, 1e-9 * self.gain)
         self.shares = information / self.gain
         self.scores = pulls / np.sqrt(information * self.noise)
-        limit, odds = (
-            self.max_variance * self.gain * self.total,
-            self.odds if odds is None else odds,
-        )
+        limit = self.max_variance * self.gain * self.total
         self.verdict = self.spectrum.judge(self.scores, self.shares, limit, odds)
         self._set_ratios(self.verdict.ratios)
         self.is_stale |= is_cramped(self.rank, self.shrinkage.sum())

@@ -39,8 +39,8 @@ class Working(NamedTuple):
         return Working(self.gradient * scale, self.weights * scale, dispersion, self.noises, self.y)
 
     def of(self, output: int) -> Problem:
-        own = (np.ascontiguousarray(each[:, output]) for each in (self.gradient, self.weights))
-        return Problem(next(own), next(own), self.noises[output])
+        gradient, weights = (np.ascontiguousarray(each[:, output]) for each in self[:2])
+        return Problem(gradient, weights, self.noises[output])
 
 
 def working(

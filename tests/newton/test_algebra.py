@@ -47,7 +47,13 @@ def solved(seed):
     dense = np.column_stack(
         [np.ones(ROWS), *(s.design @ s.spectrum.basis for s in fit.smoothers.values())]
     )
-    return fit, dense, dense.T @ (weights[:, None] * dense) + np.diag(fit.precision()), y, weights
+    return (
+        fit,
+        dense,
+        dense.T @ (weights[:, None] * dense) + np.diag(fit.posterior(weights).precision),
+        y,
+        weights,
+    )
 
 
 def test_a_spectrum_diagonalises_the_prior_and_sums_the_evidence(seed):
@@ -83,7 +89,7 @@ def test_a_term_is_judged_with_the_others_marginalised_out(seed):
     for smoother, own in zip(fit.smoothers.values(), fit.split(np.arange(len(mean))), strict=True):
         # A component's score and information, where all others are part of the noise.
         others = np.delete(np.arange(len(mean)), own[0])
-        prior = 1 / np.maximum(fit.precision()[others], 1e-6)
+        prior = 1 / np.maximum(fit.posterior(weights).precision[others], 1e-6)
         noise = np.diag(1 / weights) + dense[:, others] * prior @ dense[:, others].T
         expected = np.linalg.solve(noise, dense[:, own[0]]) @ np.column_stack([y, dense[:, own[0]]])
         assert_allclose([each[0] for each in heard[smoother]], expected, rtol=0.03)
