@@ -14,7 +14,7 @@ import sys
 from collections.abc import Sequence
 from pathlib import Path
 
-MODELS = ("gaminet", "gamnet", "nam", "xnn", "exnn", "ebm")
+MODELS = ("gaminet", "hybridnet", "gamnet", "nam", "xnn", "exnn", "ebm")
 
 
 def assignment(text: str) -> tuple[str, str]:
@@ -41,6 +41,7 @@ def make_parser() -> argparse.ArgumentParser:
     fit.add_argument("--out", required=True, metavar="DIR", help="where to write")
     fit.add_argument("--overwrite", action="store_true", help="replace a model that is in DIR")
     fit.add_argument("--model", default="gaminet", choices=MODELS)
+    fit.add_argument("--max-terms", type=int, metavar="N", help="the most terms to keep")
     fit.add_argument("--family", default="auto", help="the target's distribution (default: auto)")
     fit.add_argument("--positive-class", metavar="LABEL", help="the class to give a probability of")
     for option, meaning in [

@@ -9,6 +9,7 @@ from benchmarks import (
     gaminet,
     insurance,
     interfaces,
+    kinds,
     likelihoods,
     matrix,
     ridges,
@@ -19,6 +20,8 @@ from benchmarks import (
 
 SUITES = {
     "suite": suite.suite,
+    "hybrid": suite.hybrid,
+    "kinds": kinds.kinds,
     "insurance": insurance.insurance,
     "paths": gaminet.paths,
     "recovery": gaminet.recovery,

@@ -11,7 +11,7 @@ os.environ.setdefault("TF_ENABLE_ONEDNN_OPTS", "0")
 
 from kxnn import callbacks, datasets, families, layers
 from kxnn.explain.verification import VerificationError
-from kxnn.models import EBM, NAM, XNN, AdditiveModel, ExNN, GAMINet, GAMNet, from_ebm
+from kxnn.models import EBM, NAM, XNN, AdditiveModel, ExNN, GAMINet, GAMNet, HybridNet, from_ebm
 from kxnn.utils.alerts import (
     CancellingTermsWarning,
     ConstraintWarning,
@@ -37,6 +37,7 @@ __all__ = [
     "ExNN",
     "GAMINet",
     "GAMNet",
+    "HybridNet",
     "LeakageWarning",
     "NoTermsWarning",
     "NotLearntWarning",

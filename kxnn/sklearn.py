@@ -21,13 +21,23 @@ from kxnn.utils.types import Array
 __all__ = ["Classifier", "Regressor"]
 
 ROUTED, GROUPS = {"exposure": True, "offset": True}, {"groups": True}
+SHARED = (
+    "categorical",
+    "special_values",
+    "monotone",
+    "curvature",
+    "keep",
+    "smooth",
+    "max_terms",
+    "init",
+)
 
 
 class _Estimator(BaseEstimator):
     """The fitted kxnn model is `model_`, for `explain`, `effect`, `export` and the rest.
 
     Args:
-        model: "gaminet", "gamnet", "nam", "xnn" or "exnn".
+        model: "gaminet", "hybridnet", "gamnet", "nam", "xnn" or "exnn".
         family: The regressor's family; by default Gaussian.
         options: Any other arguments of that model, such as `{"interactions": 5}`.
         random_state: The model's seed.
@@ -47,6 +57,7 @@ class _Estimator(BaseEstimator):
         curvature: Mapping[str, str] | None = None,
         keep: Sequence[str] = (),
         smooth: Mapping[str, float] | None = None,
+        max_terms: int | None = None,
         init: str = "newton",
         options: Mapping[str, Any] | None = None,
         epochs: int | None = None,
@@ -56,6 +67,7 @@ class _Estimator(BaseEstimator):
         self.model, self.family, self.init, self.options = model, family, init, options
         self.categorical, self.special_values = categorical, special_values
         self.monotone, self.curvature, self.keep, self.smooth = monotone, curvature, keep, smooth
+        self.max_terms = max_terms
         self.epochs, self.batch_size, self.random_state = epochs, batch_size, random_state
 
     def __sklearn_tags__(self) -> Tags:
@@ -66,19 +78,10 @@ class _Estimator(BaseEstimator):
     def _fit(self, x: Any, y: Any, family: Any, **per_row: Any) -> Self:
         check_choice("model", self.model, MODELS)
         seed = self.random_state
-        shared = (
-            "categorical",
-            "special_values",
-            "monotone",
-            "curvature",
-            "keep",
-            "smooth",
-            "init",
-        )
         model = MODELS[self.model](
             family=family,
             seed=seed if isinstance(seed, int) else check_random_state(seed).randint(2**31),
-            **{name: getattr(self, name) for name in shared} | dict(self.options or {}),
+            **{name: getattr(self, name) for name in SHARED} | dict(self.options or {}),
         )
         # A fit that is refused must leave this estimator's columns as they were.
         table = copy(self)._table(x, reset=True)
@@ -148,6 +151,7 @@ class Classifier(ClassifierMixin, _Estimator):
         curvature: Mapping[str, str] | None = None,
         keep: Sequence[str] = (),
         smooth: Mapping[str, float] | None = None,
+        max_terms: int | None = None,
         init: str = "newton",
         options: Mapping[str, Any] | None = None,
         epochs: int | None = None,

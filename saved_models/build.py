@@ -17,6 +17,7 @@ SURFACES = (
 RIDGES = "exnn_simulation(3000)", kxnn.datasets.exnn_simulation(3000)
 RECIPES = {
     "gaminet": (SURFACES, {"interactions": 3, "monotone": {"x2": "decreasing"}}),
+    "hybridnet": (RIDGES, {}),
     "gamnet": (SURFACES, {}),
     "nam": (SURFACES, {}),
     "xnn": (RIDGES, {}),

@@ -4,14 +4,14 @@ import numpy as np
 import pandas as pd
 import pytest
 import tensorflow as tf
-from extensions.triples import TripleNet
+from extensions.every_kind import EveryKind
 
 import kxnn_launcher
 from kxnn import cli, models
 
 collect_ignore = ["extensions", "runtimes", "models/format_1"]
-MODELS = models.MODELS | {"triplenet": TripleNet}
-"""The shared tests also run on a kind of term that the package does not know."""
+MODELS = models.MODELS | {"hybridnet": EveryKind}
+"""The shared tests run on a HybridNet that is sure to have a triple and a ridge."""
 
 
 @pytest.hookimpl(tryfirst=True)

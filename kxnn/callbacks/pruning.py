@@ -4,12 +4,18 @@ from typing import Any
 
 import numpy as np
 
-from kxnn.newton.selection import Standing, evidence_needed, is_all_noise, strictness
+from kxnn.newton.selection import DECISIVE, Standing, evidence_needed, is_all_noise, strictness
+from kxnn.terms.mains import Main
 from kxnn.terms.term import Term
 from kxnn.training.phases import PhaseCallback, Run
 from kxnn.utils.alerts import NotLearntWarning, warn
 
 PAPER_TOLERANCE = 0.01
+
+
+def judge_strictly(run: Run) -> None:
+    """From now on no term gets the benefit of the doubt, although it had that before."""
+    run.notes |= {"strictness": 1.0, "bars": {}}
 
 
 class Pruning(PhaseCallback):
@@ -47,8 +53,11 @@ class Pruning(PhaseCallback):
 
     def on_phase_end(self, run: Run) -> None:
         is_judged = run.is_undone and run.phase.is_solved
-        if is_judged or (self.min_evidence is not None and not run.phase.newton):
+        is_idle = run.phase.newton and run.stop_phase
+        if is_judged or is_idle or (self.min_evidence is not None and not run.phase.newton):
             return
+        if run.round == 0 and Main.kind not in run.phase.trains:
+            run.notes.pop("strictness", None)  # Its terms have lowered the noise.
         # Newton steps refit every kind of term, so every kind is judged again, the newest first.
         for kind, group in reversed(run.network.groups.items()):
             if run.phase.newton or kind in run.phase.trains:
@@ -66,8 +75,12 @@ class Pruning(PhaseCallback):
         if bar is None:
             bar, least = self.bar(run, terms[0], standings), terms[0].least_worth
         seen, kind = sorted((standings[t].evidence for t in terms), reverse=True), terms[0].kind
+        # A term that an earlier phase admitted keeps the bar that it passed then.
+        bars = run.notes.setdefault("bars", {})
         while failing := [
-            t for t in terms if standings[t].evidence < bar or standings[t].worth < least
+            t
+            for t in terms
+            if standings[t].evidence < bars.get(t, bar) or standings[t].worth < least
         ]:
             # Terms that overlap share their evidence, so they go half at a time.
             failing.sort(key=lambda term: standings[term].size)
@@ -76,6 +89,7 @@ class Pruning(PhaseCallback):
             run.network.prune(plain + hidden[: (len(hidden) + 1) // 2])
             standings = run.standings()
             terms = [term for term in terms if term in standings]
+        bars |= {term: bars.get(term, bar) for term in terms}
         self._record(run, kind, "evidence", seen, len(terms))
 
     def bar(self, run: Run, term: Term, standings: dict[Term, Standing]) -> float:
@@ -87,13 +101,16 @@ class Pruning(PhaseCallback):
         candidates = max(
             run.notes.get("candidates", {}).get(term.kind, 0), len(run.network.kept([term.kind]))
         )
+        own = [each.evidence for t, each in standings.items() if t.kind == term.kind]
+        if term.is_rare and max(own) < evidence_needed(1.0, candidates) + DECISIVE:
+            return np.inf
         return evidence_needed(strict if term.least_worth else 1.0, candidates)
 
     def by_validation(self, run: Run, terms: list[Term]) -> None:
         """Drop those of `terms` that the validation loss can do without."""
         # A pair that only corrects a main effect is not needed once it has handed that part over.
         tables = run.network.read()
-        run.network.purify(tables, revive=False)
+        run.network.purify(tables, most=0)
         run.network.write(tables, run.network.intercept.numpy())
         effects = run.network.effects()
         ranked = sorted(terms, key=lambda term: np.sum(effects[term].deviation ** 2))

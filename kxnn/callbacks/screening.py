@@ -1,5 +1,6 @@
 """Chooses the pairs that a phase fits."""
 
+from itertools import islice
 from math import comb
 from typing import Any
 
@@ -7,11 +8,12 @@ import numpy as np
 
 from kxnn.maths.kernels import Prior
 from kxnn.newton.heights import by_strength
-from kxnn.newton.pair_scores import PairScores, pair_scores, smooth_functions
+from kxnn.newton.pair_scores import Scores, pair_scores, smooth_functions
 from kxnn.terms.group import slots_of
-from kxnn.terms.interactions import Pair, Pairs
+from kxnn.terms.interactions import Interactions, Pair, Pairs
 from kxnn.training.phases import PhaseCallback, Run
 from kxnn.utils.checks import check_choice, check_count
+from kxnn.utils.types import Array
 
 HEREDITIES = ("weak", "strong", "none")
 MOST_ROWS = 100_000
@@ -56,43 +58,19 @@ class InteractionScreening(PhaseCallback):
         if pairs is None or Pair.kind not in run.phase.trains:
             return
         present = {term.features for term in pairs.kept()}
-        tried = run.notes.setdefault("tried", set())
         forced = sorted(pairs.forced - present)
-        tried |= present | pairs.forced
-        top = self.top
-        if top is None:
-            top = max(10, len(present) // 2) if run.phase.newton else 20
-        ranked = self.rank(run, pairs, tried, top)
-        new = forced + ranked[: len(pairs.room()) - len(forced)]
+        new = forced + best_candidates(
+            run, pairs, self.scores(run, pairs), self.top, self.min_score
+        )
         run.network.add(Pair.kind, new)
-        tried.update(new)
         # Pairs that were there before the first round come from a backup, and are not yet fitted.
         run.stop_phase = not new and not (present and run.round == 0)
+        if run.phase.newton and run.round == 0 and not run.stop_phase:
+            # Pairs lower the noise, so main effects that were lost in it get another look.
+            run.network.revive_mains()
 
-    def rank(self, run: Run, pairs: Pairs, tried: set[Any], top: int) -> list[tuple[int, ...]]:
-        """The best new pairs that pass `min_score`. Each gets the prior that all have taught."""
-        if (scores := self.scores(run, pairs)) is None:
-            return []
-        names = list(map(tuple, scores.pairs.tolist()))
-        # The residuals no longer show a kept pair, so it counts as it did when it was chosen.
-        chosen, kept = run.notes.setdefault("chosen", {}), {t.features for t in pairs.kept()}
-        for place, name in enumerate(names):
-            if name in kept and name in chosen:
-                scores.evidence[place] = chosen[name]
-        sizes = np.zeros(len(pairs.sides))
-        for term, standing in run.standings().items():
-            sizes[list(term.features)] += 2 * standing.size
-        odds = by_strength(scores.evidence, sizes[scores.pairs])
-        worth = scores.expected_worth(odds)
-        passing = np.argsort(-worth, kind="stable")[: np.sum(worth > self.min_score)]
-        best = [place for place in passing if names[place] not in tried][:top]
-        for place in best:
-            chosen[names[place]] = scores.evidence[place].copy()
-            pairs.priors[names[place]] = Prior(odds=odds[place])
-        return [names[place] for place in best]
-
-    def scores(self, run: Run, pairs: Pairs) -> PairScores | None:
-        """Of the allowed pairs, if there are any."""
+    def scores(self, run: Run, pairs: Pairs) -> Scores | None:
+        """Of the pairs that heredity allows, if there are any."""
         heredity, mains = self.heredity or pairs.heredity, run.network.mains
         parents = slots_of(mains.kept())
         partners = parents if heredity == "strong" else mains.candidates
@@ -100,20 +78,58 @@ class InteractionScreening(PhaseCallback):
         count = (
             comb(len(partners), 2) - comb(len(partners) - len(parents), 2) + comb(len(orphans), 2)
         )
-        run.notes["candidates"] = {Pair.kind: count}
+        run.notes.setdefault("candidates", {})[Pair.kind] = count
 
         if "functions" not in run.notes:
-            run.notes["functions"] = smooth_functions([side.column.axis for side in pairs.sides])
-        rows, functions = run.rows(), run.notes["functions"]
-        some = run.rng.permutation(len(rows))[:MOST_ROWS] if len(rows) > MOST_ROWS else slice(None)
-        positions, residuals = rows.positions[some], [each[some] for each in run.residuals()]
+            axes, places = zip(*((s.axis, s.slot_places()) for s in pairs.sides), strict=True)
+            run.notes["functions"] = smooth_functions(axes, places)
+        functions, (positions, *residuals) = run.notes["functions"], screened_rows(run, MOST_ROWS)
         found = list(pair_scores(positions, functions, (parents, partners), *residuals))
         plainer = max(ORPHAN_FUNCTIONS // max(len(orphans), 1), 1)
         functions = functions[0][..., :plainer], functions[1][:, :plainer]
         for block in pair_scores(positions, functions, (orphans, orphans), *residuals):
             found.append(block.take(block.evidence.max(axis=1) > np.log(2 * count)))
-        if not found:
-            return None
-        scores = PairScores(*map(np.concatenate, zip(*found, strict=True)))
-        is_allowed = np.array([(*pair,) not in pairs.forbidden for pair in scores.pairs.tolist()])
-        return scores.take(is_allowed) if is_allowed.any() else None
+        return Scores.joined(found) if found else None
+
+
+def best_candidates(
+    run: Run, group: Interactions, scores: Scores | None, top: int | None, min_score: float
+) -> list[tuple[int, ...]]:
+    """The best allowed terms that were never tried. Each gets the prior that all have taught."""
+    kept, tried = {term.features for term in group.kept()}, run.notes.setdefault("tried", set())
+    tried.update(kept, group.forced)
+    if not scores or not (names := scores.names()):
+        return []
+    # The residuals no longer show a kept term, so it counts as it did when it was chosen.
+    chosen = run.notes.setdefault("chosen", {})
+    for place, name in enumerate(names):
+        if name in kept and name in chosen:
+            scores.evidence[place] = chosen[name]
+    odds = by_strength(scores.evidence, strengths(run)[scores.columns])
+    worth = scores.expected_worth(odds)
+    passing = np.argsort(-worth, kind="stable")[: np.sum(worth > min_score)]
+    if top is None:
+        top = max(10, len(kept) // 2) if run.phase.newton else 20
+    room = len(group.room()) - len(group.forced - kept)
+    untried = (place for place in passing if names[place] not in tried)
+    best = list(islice((place for place in untried if group.allows(names[place])), min(top, room)))
+    for place in best:
+        tried.add(names[place])
+        chosen[names[place]] = scores.evidence[place].copy()
+        group.priors[names[place]] = Prior(odds=odds[place])
+    return [names[place] for place in best]
+
+
+def screened_rows(run: Run, most: int) -> tuple[Array, Array, Array]:
+    """The positions, scores and information of up to `most` rows."""
+    rows, (gradient, weights) = run.rows(), run.residuals()
+    some = run.rng.permutation(len(rows))[:most] if len(rows) > most else slice(None)
+    return rows.positions[some], gradient[some], weights[some]
+
+
+def strengths(run: Run) -> Array:
+    """For each column, the squared z-score of all that its terms explain."""
+    sizes = np.zeros(len(run.network.mains.all))
+    for term, standing in run.standings().items():
+        sizes[list(term.features)] += 2 * standing.size
+    return sizes

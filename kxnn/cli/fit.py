@@ -23,6 +23,7 @@ from kxnn.utils.files import inside
 
 def fit(arguments: Namespace) -> None:
     check_folder(arguments.out, arguments.overwrite)
+    check_size("--max-terms", arguments.max_terms)
     check_size("--rows-in-memory", arguments.rows_in_memory)
     with open_table(arguments) as batches:
         columns = next(batches()).columns
@@ -77,6 +78,7 @@ def _model(arguments: Namespace, column: Callable[[str], str]) -> AdditiveModel:
         curvature={column(name): shape for name, shape in arguments.curvature},
         keep=list(map(column, arguments.keep)),
         smooth={column(name): _degrees(text) for name, text in arguments.smooth},
+        max_terms=arguments.max_terms,
         seed=arguments.seed,
     )
 

@@ -11,7 +11,15 @@ import pandas as pd
 from kxnn.data import cells as read
 from kxnn.data.cells import Kind
 from kxnn.data.counts import Counts
-from kxnn.data.knots import knot_budget, place_knots, reach, spread_evenly, tally
+from kxnn.data.knots import (
+    commonest_slots,
+    extended,
+    knot_budget,
+    knot_slots,
+    place_knots,
+    reach,
+    tally,
+)
 from kxnn.data.rounding import single, unambiguous, with_roundings
 from kxnn.maths.axes import UNSEEN, Axis, interpolation
 from kxnn.utils.checks import unused
@@ -214,9 +222,8 @@ def _learn_numbers(
         positions = np.interp(distinct, knots, np.arange(len(knots)))
         mass = [*(interpolation([positions], [len(knots)]).T @ totals), *mass]
         is_discrete = len(distinct) <= MANY_LEVELS
-        shared = knots[spread_evenly(ranks, MANY_LEVELS if is_discrete else most_in_pairs)]
-        coarse = np.interp(knots, shared, np.arange(len(shared)))
-    coarse = _extend(coarse, len(mass))
+        coarse = knot_slots(knots, ranks, MANY_LEVELS if is_discrete else most_in_pairs)
+    coarse = extended(coarse, len(mass))
     axis = Axis(ranks, standard, np.array(mass) / weights.sum(), coarse)
     column = Column(name, kind, axis, bool(blank.any()), tuple(knots.tolist()), tuple(codes))
     unseen = tuple(code for code in declared if code not in codes)
@@ -241,17 +248,13 @@ def _learn_levels(name: str, cells: pd.Series, weights: Array, counts: Counts) -
     mass += [weights[~filled].sum()] * has_blank
 
     ranks = standard = np.zeros(0)
-    most_in_pairs = knot_budget(counts.units)[1]
+    most_in_pairs = max(knot_budget(counts.units)[1], MANY_LEVELS)
     if is_ordered and len(own):
         _, ranks, standard = place_knots(np.arange(len(own), dtype=float), totals[own], MAX_ORDERED)
-        shared = spread_evenly(ranks, max(most_in_pairs, MANY_LEVELS))
-        coarse = np.interp(np.arange(len(own)), shared, np.arange(len(shared)))
+        coarse = knot_slots(np.arange(len(own)), ranks, most_in_pairs)
     else:
-        # In pairs, the rarer levels share the last slot.
-        place = np.argsort(np.argsort(-totals[own], kind="stable"))
-        sharing = np.minimum(place, max(most_in_pairs, MANY_LEVELS) - 1)
-        coarse = pd.factorize(sharing)[0].astype(float)
-    axis = Axis(ranks, standard, np.array(mass) / weights.sum(), _extend(coarse, len(mass)))
+        coarse = commonest_slots(totals[own], most_in_pairs)
+    axis = Axis(ranks, standard, np.array(mass) / weights.sum(), extended(coarse, len(mass)))
     levels = tuple(texts[i] for i in own)
     # Float64 cannot tell all long numbers apart.
     as_text = not read.holds_numbers(cells) or len({*map(read.level_number, levels)}) < len(levels)
@@ -267,8 +270,3 @@ def _level_order(cells: pd.Series, texts: list[str]) -> Array:
         places = {read.level_text(level): i for i, level in enumerate(cells.dtype.categories)}
         return np.argsort([places[text] for text in texts])
     return read.sorted_order(texts)
-
-
-def _extend(coarse: Array, size: int) -> Array:
-    """Give each of the remaining slots a coarse slot of its own."""
-    return np.concatenate([coarse, coarse.max(initial=-1) + 1 + np.arange(size - len(coarse))])

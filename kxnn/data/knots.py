@@ -1,6 +1,7 @@
 """Where a numeric column's knots go."""
 
 import numpy as np
+import pandas as pd
 
 from kxnn.utils.types import Array
 
@@ -53,6 +54,23 @@ def spread_evenly(ranks: Array, most: int) -> Array:
         return np.arange(len(ranks))
     nearest = np.interp(np.linspace(0, 1, most), ranks, np.arange(len(ranks)))
     return np.unique(np.rint(nearest).astype(int))
+
+
+def knot_slots(knots: Array, ranks: Array, most: int) -> Array:
+    """Each knot's position among at most `most` of them."""
+    shared = knots[spread_evenly(ranks, most)]
+    return np.interp(knots, shared, np.arange(len(shared)))
+
+
+def commonest_slots(totals: Array, most: int) -> Array:
+    """Each level's slot among at most `most`. The rarer levels share one."""
+    place = np.argsort(np.argsort(-totals, kind="stable"))
+    return pd.factorize(np.minimum(place, most - 1))[0].astype(float)
+
+
+def extended(slots: Array, size: int) -> Array:
+    """Give each of the remaining slots, up to `size`, a slot of its own."""
+    return np.concatenate([slots, slots.max(initial=-1) + 1 + np.arange(size - len(slots))])
 
 
 def _to_unit(values: Array) -> Array:

@@ -23,8 +23,8 @@ def describe_terms(fitted: Fitted, model_name: str) -> str:
     what = target.describe() if target.outputs == 1 else ", ".join(target.output_names)
     lines = [f"{model_name} for {what}, {target.family.name}, with {len(terms)} terms"]
     for name, term in fitted.named.items():
-        columns = "" if term.direction() is None else f": {', '.join(fitted.columns(term))}"
-        lines.append(f"{fitted.importances[term]:7.1%}  {name}{columns}")
+        index = f", where index = {formula}" if (formula := term.formula()) else ""
+        lines.append(f"{fitted.importances[term]:7.1%}  {name}{index}")
     return "\n".join(lines)
 
 

@@ -121,7 +121,7 @@ def integrate(kernel: Tensor, steps: Sequence[Tensor]) -> Tensor:
     a knot, and 0 at an unordered slot, whose value stands alone.
     """
     for axis, step in enumerate(steps, start=1):
-        step = _along(step, axis, len(kernel.shape))
+        step = along(step, axis, len(kernel.shape))
         kernel = ops.where(step > 0, running_sum(kernel * step, axis), kernel)
     return kernel
 
@@ -137,7 +137,7 @@ def running_sum(values: Tensor, axis: int = 1) -> Tensor:
 def differentiate(tables: Array, steps: Sequence[Tensor]) -> Array:
     """The inverse of `integrate`."""
     for axis, step in enumerate(steps, start=1):
-        step = np.asarray(_along(step, axis, tables.ndim), float)
+        step = np.asarray(along(step, axis, tables.ndim), float)
         rises = np.diff(tables, axis=axis, prepend=0) / np.where(step > 0, step, 1)
         tables = np.where(step > 0, rises, tables)
     return tables
@@ -158,7 +158,7 @@ def roughness(tables: Tensor, mass: Tensor, steps: Sequence[Tensor]) -> Tensor:
     for axis, step in enumerate(steps, start=1):
         ordered = ops.cast(step > 0, tables.dtype)
         intervals = ops.sum(ordered, axis=1, keepdims=True) - 1
-        scale = _along((ordered * intervals**2)[:, 2:], axis, len(tables.shape))
+        scale = along((ordered * intervals**2)[:, 2:], axis, len(tables.shape))
         inner = (slice(None),) * axis + (slice(1, -1),)
         if tables.shape[axis] > 2:
             bends = ops.diff(tables, n=2, axis=axis) * scale
@@ -166,7 +166,7 @@ def roughness(tables: Tensor, mass: Tensor, steps: Sequence[Tensor]) -> Tensor:
     return total
 
 
-def _along(per_slot: Tensor, axis: int, rank: int) -> Tensor:
+def along(per_slot: Tensor, axis: int, rank: int) -> Tensor:
     """Reshape (terms, slots) to broadcast along one axis of a table."""
     terms, slots = per_slot.shape
     return ops.reshape(per_slot, (terms, *(slots if i == axis else 1 for i in range(1, rank))))

@@ -55,7 +55,7 @@ class PairSubnetworks(KnotNetworks):
     def build(self, input_shape: tuple[int, ...]) -> None:
         coarse = [axis.coarsened for axis in self.axes]
         self._steps, self._coordinates = layout(coarse, self.dtype)
-        self._marginals = padded([axis.mass for axis in coarse])
+        self.marginals = padded([axis.mass for axis in coarse])
         self._coarse = padded([axis.coarse for axis in self.axes]).astype(self.dtype)
         rng = np.random.default_rng(self.seed)
         self.pairs = add_filled(self, "pairs", self._first_pairs)
@@ -97,5 +97,5 @@ class PairSubnetworks(KnotNetworks):
         return super().get_config() | {"axes": axes, "pairs": self._first_pairs.tolist()}
 
     def _product_mass(self, pairs: Array) -> Array:
-        masses = [reduce(np.multiply.outer, self._marginals[columns]) for columns in pairs]
-        return np.reshape(masses, (len(pairs), *self._marginals.shape[1:] * self.order))
+        masses = [reduce(np.multiply.outer, self.marginals[columns]) for columns in pairs]
+        return np.reshape(masses, (len(pairs), *self.marginals.shape[1:] * self.order))

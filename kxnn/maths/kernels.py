@@ -15,6 +15,8 @@ NUGGET = 0.1
 """A rough curve's own deviation at each knot, which lets single values stand out."""
 BLUR = 0.05
 """The width, in ranks, over which a pair's local activity is averaged."""
+LEAD = 1.2
+"""The prior size of a main effect's shape in an interaction, over that of the smoothest one."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -40,6 +42,15 @@ class Prior:
 
     def plain(self) -> "Prior":
         return replace(self, jumps=False, is_plain=True)
+
+
+@dataclass(frozen=True, eq=False)
+class LedAxis(Axis):
+    """An axis along which an interaction may well have the shape of the main effect, as a product
+    of effects has."""
+
+    curves: Array
+    """(slots, outputs)"""
 
 
 class Kernel(NamedTuple):
@@ -120,6 +131,11 @@ def modes(axis: Axis) -> tuple[Array, Array]:
     """
     factor = _with_unordered(axis, _random_walk(axis))
     factor = factor - axis.mass @ factor
+    if isinstance(axis, LedAxis):
+        smoothest = np.linalg.norm(factor * np.sqrt(axis.mass[:, None]), 2)
+        curves = axis.curves - axis.mass @ axis.curves
+        size = np.sqrt(axis.mass @ np.sum(curves**2, axis=1)) + 1e-150
+        factor = np.column_stack([factor, LEAD * smoothest / size * curves])
     variances, vectors = np.linalg.eigh(factor.T @ (axis.mass[:, None] * factor))
     kept = np.flatnonzero(variances > 1e-9 * variances[-1])[::-1]
     return factor @ vectors[:, kept] / np.sqrt(variances[kept]), variances[kept] / variances[-1]

@@ -7,7 +7,7 @@ from dataclasses import asdict
 from functools import partial
 from itertools import count
 from pathlib import Path
-from typing import Any, ClassVar
+from typing import Any, ClassVar, Self
 
 import keras
 import numpy as np
@@ -23,7 +23,7 @@ from kxnn.explain import rating, reasons, summary, tables, verification
 from kxnn.export.saved_model import export_saved_model
 from kxnn.families import Family
 from kxnn.layers import FeatureEncoder
-from kxnn.models import fitting, formats
+from kxnn.models import fitting, formats, simplifying
 from kxnn.models.reading import Given, Validation
 from kxnn.terms.fitted import Fitted
 from kxnn.terms.group import Terms
@@ -35,7 +35,7 @@ from kxnn.training.job import Record, Schedule
 from kxnn.training.objective import Objective
 from kxnn.training.phases import Phase
 from kxnn.training.workers import Workers
-from kxnn.utils.checks import check_choice, check_count, printable
+from kxnn.utils.checks import check_choice, check_count, check_size, printable
 from kxnn.utils.files import drafting, exists
 from kxnn.utils.types import Array, Tensor
 
@@ -65,6 +65,7 @@ class AdditiveModel(keras.Model, ABC):
             not shrunk, as in a GLM.
         smooth: By column, the degrees of freedom of its curve, from 1 (a straight line) to 15.
             Such a curve is kept too.
+        max_terms: The most terms. Those that are worth least go, and the others are fitted again.
         hidden_units: Widths of each subnetwork's hidden layers. By default it has none after
             Newton steps, and the paper's from random weights.
         activation: Their activation.
@@ -96,6 +97,7 @@ class AdditiveModel(keras.Model, ABC):
         curvature: Mapping[str, str] | None = None,
         keep: Sequence[str] = (),
         smooth: Mapping[str, float] | None = None,
+        max_terms: int | None = None,
         hidden_units: Sequence[int] | None = None,
         activation: Any = None,
         init: str = "newton",
@@ -112,6 +114,8 @@ class AdditiveModel(keras.Model, ABC):
         self.positive_class = np.asarray(positive_class).item()
         self.categorical, self.keep = _names(categorical), _names(keep)
         self.smooth = read_smooth(smooth, init)
+        check_size("max_terms", max_terms)
+        self.max_terms = max_terms and int(max_terms)
         self.special_values: Any = (
             {str(name): _codes(codes) for name, codes in (special_values or {}).items()}
             if isinstance(special_values, Mapping | None)
@@ -268,6 +272,24 @@ class AdditiveModel(keras.Model, ABC):
         given = Given(x, y, sample_weight, class_weight, exposure, offset, groups, rows_in_memory)
         return fitting.fit(self, given, judged, schedule, keras.tree.flatten(callbacks or []))
 
+    def simplified(self, x: Any, y: Any, max_terms: int, **options: Any) -> Self:
+        """A new model with up to `max_terms` of this one's terms, fitted again to these rows.
+
+        `options` are those of `fit`. The exposure, offset, weights and groups are found as they
+        were for this model, if it was given their columns' names.
+        """
+        check_count("max_terms", max_terms, 1)
+        return simplifying.simplified(self, x, y, max_terms, options)
+
+    def loss_by_terms(self, x: Any, y: Any, **options: Any) -> pd.DataFrame:
+        """What fewer terms cost: a row for each number of `terms`, from all down to none.
+
+        A model like this one is fitted to four fifths of the rows, and then simplified step by
+        step. `loss` is that of the other rows, `excess` its share above the lowest, and `dropped`
+        names the terms that have just gone. `options` are as for `simplified`.
+        """
+        return simplifying.loss_by_terms(self, x, y, options)
+
     def predict(
         self,
         x: Any,
@@ -382,10 +404,18 @@ class AdditiveModel(keras.Model, ABC):
 
         `lower` and `upper` are a pointwise 95% band. With several outputs, a column names each.
 
-        Name a term as `terms` does, or a pair by its two columns. The effect is linear between
-        neighbouring knots. Special codes follow the knots, and then a missing value for blanks.
+        Name a term as `terms` does, or a pair or a triple by its columns. The effect is linear
+        between knots. Special codes follow the knots, and then a missing value for blanks.
         """
         return tables.effect_table(self.fitted(), term)
+
+    def directions(self, raw: bool = False) -> pd.DataFrame:
+        """Numeric features by kept ridges, the most important ridge first.
+
+        Columns have length 1 on the standardised features, and their largest weight is positive.
+        With `raw`, they are per raw unit of each feature instead.
+        """
+        return tables.direction_table(self.fitted(), raw)
 
     def reason_codes(
         self,
@@ -400,8 +430,8 @@ class AdditiveModel(keras.Model, ABC):
 
         The columns are `reason_1`, `value_1`, `amount_1`, and so on; a reason is blank once none
         is adverse. The amounts and `rest` add up to `total`: the row's η less the group's mean η,
-        both before any exposure or offset. A pair gives half to each of its features. Ridge
-        models name a ridge with its features, and give its index as the value.
+        both before any exposure or offset. A pair's or a triple's features share it
+        equally. A ridge is named with its features, and has its index as the value.
 
         Args:
             reference: A table of the reference group's rows. By default, the training rows.

@@ -1,30 +1,37 @@
 """InterpretML's Explainable Boosting Machine as a kxnn model."""
 
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import replace
-from typing import Any
+from itertools import chain
+from typing import Any, Self
 
 import keras
 import numpy as np
+import pandas as pd
 
 from kxnn.data.frames import as_frame, is_stream
 from kxnn.data.schema import Schema
 from kxnn.data.target import Target
 from kxnn.explain.advice import advise
+from kxnn.maths.axes import Axis
 from kxnn.models import ebm_tables
 from kxnn.models.additive import AdditiveModel
 from kxnn.models.fitting import backpropagation_arguments
 from kxnn.models.reading import Given, learn
+from kxnn.models.simplifying import as_fitted, like
 from kxnn.newton.intercept import dispersion
 from kxnn.terms.fitted import Fitted
 from kxnn.terms.group import Terms
-from kxnn.terms.interactions import Pair, Pairs
+from kxnn.terms.interactions import Interactions, Pair, Pairs
 from kxnn.terms.mains import MainEffects
+from kxnn.terms.triples import Triple
 from kxnn.training.phases import Phase
+from kxnn.utils.checks import check_count
 from kxnn.utils.types import register
 
 READING = "kind", "served_as_text", "pooled", "date_order"
 """What a column keeps of how kxnn read it."""
+MOST_TRIPLE_BINS = 130
 
 
 @register
@@ -33,21 +40,31 @@ class EBM(AdditiveModel):
 
     `from_ebm` makes one from a fitted EBM. `fit` has InterpretML do the boosting, with `options`
     as its arguments, and needs the extra `kxnn[ebm]`. The tables stay as InterpretML made them:
-    nothing is pooled, purified or balanced. `pair_count` is set from those tables.
+    nothing is pooled, purified or balanced. `pair_count` and `triple_columns` are set from those
+    tables. Under `max_terms`, and in `simplified`, the most important terms are boosted anew.
     """
 
     def __init__(
-        self, *, options: Mapping[str, Any] | None = None, pair_count: int = 0, **shared: Any
+        self,
+        *,
+        options: Mapping[str, Any] | None = None,
+        pair_count: int = 0,
+        triple_columns: Sequence[Sequence[int]] = (),
+        **shared: Any,
     ) -> None:
         super().__init__(**shared)
         for name in ("special_values", "monotone", "curvature", "keep", "smooth"):
             if getattr(self, name):
                 raise ValueError(f"An EBM takes no {name}. Use GAMINet.")
         self.options, self.pair_count = dict(options or {}), pair_count
+        self.triple_columns = tuple(map(tuple, triple_columns))
 
     def make_terms(self, schema: Schema, **network: Any) -> list[Terms]:
         groups: list[Terms] = [MainEffects(schema, **network)]
         groups += [Pairs(schema, self.pair_count, **network)] if self.pair_count else []
+        if triples := self.triple_columns:
+            axes = _triple_axes(schema, {*chain(*triples)})
+            groups.append(Interactions(Triple, schema, len(triples), axes=axes, **network))
         for group in groups:
             group.networks.is_centred = False
         return groups
@@ -74,43 +91,83 @@ class EBM(AdditiveModel):
             raise ValueError(f"An EBM is boosted, so {idle[0]} has no meaning. Use options=.")
         x = as_frame(x) if is_stream(x) else x  # This refuses it.
         given = Given(x, y, sample_weight, class_weight, exposure, offset, groups)
+        self._boost(given)
+        return keras.callbacks.History()
+
+    def simplified(self, x: Any, y: Any, max_terms: int, **options: Any) -> Self:
+        fitted = self.fitted()
+        check_count("max_terms", max_terms, 1)
+        levels = [each.name for each in fitted.schema.columns if each.kind == "levels"]
+        copy = like(self, max_terms=max_terms, family=fitted.target.family, categorical=levels)
+        own = dict.fromkeys(["sample_weight", "class_weight", "exposure", "offset", "groups"])
+        own |= {name: each for name, each in as_fitted(self, options).items() if name != "verbose"}
+        copy._boost(Given(x, y, **own), self.terms().features[:max_terms].tolist())
+        return copy
+
+    def loss_by_terms(self, x: Any, y: Any, **options: Any) -> pd.DataFrame:
+        raise ValueError(
+            "An EBM would be boosted anew for each number of terms. Evaluate `simplified` for "
+            "those that you care about, or use GAMINet."
+        )
+
+    def _boost(self, given: Given, terms: Sequence[tuple[str, ...]] = ()) -> None:
         reading, rows = learn(self, given, data := next(given.batches(self)))
         target, schema = reading.target, reading.encoder.schema
-        booster = ebm_tables.boost(
-            data.frame, schema, target, rows, {"random_state": self.seed} | self.options
-        )
         pools = {c.name: c.slot_values()[len(c.levels)] for c in schema.columns if c.pooled}
-        converted = ebm_tables.read_schema(booster, pools)
-        columns = [
-            replace(column, **{name: getattr(own, name) for name in READING})
-            for column, own in zip(converted.columns, schema.columns, strict=True)
-        ]
-        self.take(booster, Schema(tuple(columns)), target)
+
+        def boost(terms: Sequence[tuple[str, ...]]) -> None:
+            options = {"random_state": self.seed} | self.options
+            options |= ebm_tables.only(terms, schema) if terms else {}
+            booster = ebm_tables.boost(data.frame, schema, target, rows, options)
+            converted = ebm_tables.read_schema(booster, pools)
+            columns = [
+                replace(column, **{name: getattr(own, name) for name in READING})
+                for column, own in zip(converted.columns, schema.columns, strict=True)
+            ]
+            self.take(booster, Schema(tuple(columns)), target)
+
+        boost(terms)
+        if self.max_terms and len(self.terms()) > self.max_terms:
+            boost(self.terms().features[: self.max_terms].tolist())
         shifted = self.eta(data.frame, **data.shifts) - self.target.center
         used = replace(rows, y=target.in_target_units(rows.y) - self.target.center)
         self.network.dispersion.assign(dispersion(target.family, used, shifted, 1.0))
         positions = self.encoder.positions(data.frame)
         advise(self.fitted(), replace(rows, positions=positions), reading.has_outliers)
-        return keras.callbacks.History()
+        self.record.weighting = given.weighting()
 
     def take(self, booster: Any, schema: Schema, target: Target) -> None:
         """Build the layers, and fill them with a fitted EBM's tables."""
         intercept = np.atleast_1d(booster.intercept_).astype(float)
         # A float32 weight would round a large intercept, so the target's centre carries it.
         center = intercept if target.family.is_least_squares else 0 * intercept
-        pairs = [tuple(sorted(each)) for each in booster.term_features_ if len(each) == 2]
-        self.pair_count = len(pairs)
+        columns = [tuple(sorted(map(int, each))) for each in booster.term_features_]
+        pairs, triples = ([each for each in columns if len(each) == order] for order in (2, 3))
+        self.pair_count, self.triple_columns = len(pairs), tuple(triples)
         self.build_for(
             schema, replace(target, center=tuple(center.tolist()), scale=(1.0,) * len(center))
         )
         network, effects = self.network, {}
-        if pairs:
-            network.add(Pair.kind, pairs)
+        for kind, own in [(Pair.kind, pairs), (Triple.kind, triples)]:
+            if own:
+                network.add(kind, own)
         terms = {term.features: term for term in (*network.mains.all, *network.kept())}
-        for index, own in enumerate(booster.term_features_):
-            effects[terms[tuple(sorted(own))]] = ebm_tables.read_term(booster, index, schema)
+        for index, features in enumerate(columns):
+            effects[terms[features]] = ebm_tables.read_term(booster, index, schema)
         network.hold(Fitted(schema, self.target, intercept, effects, 0 * intercept))
         network.progress.assign([0, 0])
+
+
+def _triple_axes(schema: Schema, used: Collection[int]) -> list[Axis]:
+    """Triples share a grid that is as wide as the widest axis, so unused columns get one slot."""
+    axes = [a if f in used else replace(a, coarse=0 * a.coarse) for f, a in enumerate(schema.axes)]
+    for name, axis in zip(schema.names, axes, strict=True):
+        if axis.coarsened.size > MOST_TRIPLE_BINS:
+            raise ValueError(
+                f"A triple can have up to {MOST_TRIPLE_BINS} bins a side: got "
+                f"{axis.coarsened.size} for {name!r}. Lower max_interaction_bins, or pool levels."
+            )
+    return axes
 
 
 def from_ebm(booster: Any, family: Any = None) -> EBM:

@@ -1,10 +1,10 @@
 """Between InterpretML's bins and kxnn's axes.
 
 Each axis of an EBM's table has the blank first, then the bins, then the unseen value. A feature
-can have coarser bins in pairs than on its own.
+can have coarser bins in pairs and triples than on its own.
 """
 
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import replace
 from typing import Any
 
@@ -77,6 +77,14 @@ def boost(
     return booster.fit(pd.DataFrame(columns), y, rows.weights[:, 0], bags, offset)
 
 
+def only(terms: Collection[tuple[str, ...]], schema: Schema) -> dict[str, Any]:
+    """The options under which InterpretML boosts the terms in these columns, and no others."""
+    return {
+        "exclude": [(name,) for name in schema.names if (name,) not in terms],
+        "interactions": [each for each in terms if len(each) > 1],
+    }
+
+
 def read_target(booster: Any, family: Any) -> Target:
     classes = tuple(map(read.level_text, getattr(booster, "classes_", ())))
     by_link = {
@@ -113,8 +121,10 @@ def _log_family(booster: Any) -> Any:
 
 def read_schema(booster: Any, pools: Mapping[str, str] | None = None) -> Schema:
     """`pools` names, by column, a level that stands for all rare ones."""
-    if any(len(features) > 2 for features in booster.term_features_):
-        raise ValueError("An EBM with terms in three or more features cannot be converted.")
+    if any(len(features) > 3 for features in booster.term_features_):
+        raise ValueError("An EBM with terms in four or more features cannot be converted.")
+    if any(len(each) > 2 for each in booster.bins_):
+        raise ValueError("An EBM whose triples have other bins than its pairs cannot be converted.")
     names, pools = map(str, booster.feature_names_in_), pools or {}
     return Schema(tuple(_column(booster, f, name, pools.get(name)) for f, name in enumerate(names)))
 

@@ -8,6 +8,7 @@ from typing import Any
 import keras
 import numpy as np
 
+from kxnn.callbacks.simplifying import Simplifying
 from kxnn.data.batches import is_known_to_end
 from kxnn.data.frames import is_stream
 from kxnn.data.shards import Shards
@@ -55,9 +56,10 @@ def fit(
         phases = _phases(job, callbacks)
         _prepare_optimizer(model, will_step=not phases[-1].newton)
         _train(job, Loop(job, phases, callbacks), reading.target)
+    model.record.weighting = given.weighting()
     if is_first:
         advise(model.fitted(), data.rows, reading.has_outliers)
-    else:
+    elif model.max_terms is None:
         warn_of_unused_columns(model.fitted(), data.rows)
     return model.history
 
@@ -76,9 +78,19 @@ def backpropagation_arguments(model: Any) -> list[str]:
     ]
 
 
+def recipe(model: Any) -> list[Phase]:
+    """The model's phases. Under `max_terms`, the last but one drops the terms that are too many."""
+    *earlier, last = phases = model.make_phases()
+    if model.max_terms is None:
+        return phases
+    earlier = earlier or [last]
+    limit = Phase("simplify", last.trains, [Simplifying(model.max_terms)], earlier[-1].newton)
+    return [*earlier, limit, last]
+
+
 def _phases(job: Job, callbacks: Sequence[keras.callbacks.Callback]) -> list[Phase]:
     """After Newton steps, the last phase runs only for a reason, and rarely has much to gain."""
-    *earlier, last = job.model.make_phases()
+    *earlier, last = recipe(job.model)
     if job.network.is_finished:
         return [
             *(replace(p, callbacks=()) for p in earlier),

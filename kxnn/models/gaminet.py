@@ -57,16 +57,16 @@ class GAMINet(AdditiveModel):
             raise ValueError(f"The pair {pair} is both forced and forbidden.")
 
     def make_terms(self, schema: Schema, **network: Any) -> list[Terms]:
-        forced = _number_pairs(self.forced_pairs, schema, "forced_pairs")
-        forbidden = _number_pairs(self.forbidden_pairs, schema, "forbidden_pairs")
+        forced = number_pairs(self.forced_pairs, schema, "forced_pairs")
+        forbidden = number_pairs(self.forbidden_pairs, schema, "forbidden_pairs")
         mains = MainEffects(schema, **network)
         forced = frozenset(pair for pair in forced if set(pair) <= set(mains.candidates))
         most = MOST_PAIRS[self.init] if self.interactions is None else self.interactions
         capacity = min(most + len(forced), comb(len(mains.candidates), 2))
         if not capacity:
             return [mains]
-        rules = self.heredity, forbidden, self.setting("clarity")
-        return [mains, Pairs(schema, capacity, *rules, forced=forced, **network)]
+        rules = self.heredity, forbidden, forced
+        return [mains, Pairs(schema, capacity, *rules, clarity=self.setting("clarity"), **network)]
 
     def make_phases(self) -> list[Phase]:
         newton = self.init == "newton"
@@ -92,7 +92,7 @@ def _name_pairs(pairs: Sequence[Sequence[str]]) -> tuple[tuple[str, ...], ...]:
     return tuple(tuple(sorted(map(str, pair))) for pair in pairs)
 
 
-def _number_pairs(
+def number_pairs(
     pairs: Sequence[Sequence[str]], schema: Schema, argument: str
 ) -> frozenset[tuple[int, int]]:
     numbered = ([schema.index(name, argument) for name in pair] for pair in pairs)

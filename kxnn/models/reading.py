@@ -11,6 +11,7 @@ import numpy as np
 import pandas as pd
 
 from kxnn.data.batches import Steps
+from kxnn.data.cells import level_text
 from kxnn.data.counts import Counts
 from kxnn.data.features import feature_frame, measurements
 from kxnn.data.frames import as_frame, is_stream, is_unnamed
@@ -48,6 +49,15 @@ class Given:
         read = model.encoder.schema.frame if model.is_fitted else as_frame
         per_row = {"exposure": self.exposure, "offset": self.offset, "groups": self.groups}
         return labelled(self.x, self.y, self.sample_weight, read, None, **per_row)
+
+    def weighting(self) -> dict[str, Any]:
+        """The weights and groups that were given, for a file. Values per row become None."""
+        per_row = {"sample_weight": self.sample_weight, "groups": self.groups}
+        own = {n: v if isinstance(v, str) else None for n, v in per_row.items() if v is not None}
+        weights = self.class_weight
+        if isinstance(weights, Mapping):
+            weights = {level_text(label): float(each) for label, each in weights.items()}
+        return own | ({"class_weight": weights} if weights else {})
 
 
 class Validation(NamedTuple):

@@ -2,18 +2,15 @@
 
 from typing import Any, ClassVar
 
-import pandas as pd
-
 from kxnn.callbacks import CayleyStep, EarlyStopping, Pruning
 from kxnn.callbacks.directions import DirectionSearch
 from kxnn.data.schema import Schema
-from kxnn.explain.tables import direction_table
 from kxnn.layers import Projection
 from kxnn.maths.kernels import Prior
 from kxnn.models.additive import AdditiveModel
 from kxnn.terms.group import Terms
 from kxnn.terms.mains import MainEffects
-from kxnn.terms.ridges import DIRECTIONS, Ridges
+from kxnn.terms.ridges import DIRECTIONS, Ridges, ridge_columns
 from kxnn.training.phases import Phase
 from kxnn.utils.checks import check_size
 from kxnn.utils.types import register
@@ -66,12 +63,7 @@ class RidgeModel(AdditiveModel):
             )
 
     def make_terms(self, schema: Schema, **network: Any) -> list[Terms]:
-        apart = {*self.keep, *self.smooth}
-        numeric = [
-            index
-            for index, column in enumerate(schema.columns)
-            if len(column.knots) > 1 and column.name not in apart
-        ]
+        numeric = ridge_columns(schema, {*self.keep, *self.smooth})
         mains = MainEffects(schema, flat=numeric, **network)
         if not numeric:
             return [mains]
@@ -106,14 +98,6 @@ class RidgeModel(AdditiveModel):
         # The L1 penalties act only while the directions move.
         is_penalised = self.given(["l1_projection", "l1_output"])
         return [first, Phase("tune", *moving) if is_penalised else tuning]
-
-    def directions(self, raw: bool = False) -> pd.DataFrame:
-        """Numeric features by kept ridges, the most important ridge first.
-
-        Columns have length 1 on the standardised features, and their largest weight is positive.
-        With `raw`, they are per raw unit of each feature instead.
-        """
-        return direction_table(self.fitted(), raw)
 
 
 @register

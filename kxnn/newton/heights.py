@@ -18,7 +18,8 @@ PRIOR_TERMS, IDLE = 3, 0.25
 LINE, LINE_DOUBT = np.array([0.0, 0.5, 0.4]), np.array([3, 0.2, 0.4])
 """The prior of a line's level, its slope, and the log of the spread around it, in POWERS."""
 HIDDEN = 1.75
-"""The POWERS by which a shallow fit understates a pair, which overlaps other terms."""
+"""The POWERS by which a shallow fit understates a pair, which overlaps other terms. A triple
+overlaps twice as much."""
 MOST_TERMS = 5000
 
 
@@ -54,7 +55,7 @@ def by_strength(by_height: Array, sizes: Array) -> Array:
         return np.sum(((line - LINE) / LINE_DOUBT) ** 2) / 2 - np.log(likelihoods + 1e-300).sum()
 
     level, slope, spread = optimize.minimize(cost, LINE, tol=0.01).x
-    return odds(level + HIDDEN, slope, spread)[places]
+    return odds(level + HIDDEN * (sizes.shape[1] - 1), slope, spread)[places]
 
 
 def cut_at(odds: Array, count: int) -> Array:

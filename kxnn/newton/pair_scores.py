@@ -19,36 +19,45 @@ BLOCK = 640
 """Functions on each side of a matrix product, which bounds the memory."""
 
 
-class PairScores(NamedTuple):
-    pairs: Array
-    """(pairs, 2) features, the lower first."""
-    evidence: Array
-    """(pairs, heights) nats."""
-    worth: Array
-    """(pairs, heights): the nats that a pair would gain on new rows."""
+class Scores(NamedTuple):
+    """What a shallow fit says of some interactions."""
 
-    def take(self, index: Array) -> "PairScores":
-        return PairScores(*(each[index] for each in self))
+    columns: Array
+    """(candidates, order) features, the lowest first."""
+    evidence: Array
+    """(candidates, heights) nats."""
+    worth: Array
+    """(candidates, heights): the nats that each would gain on new rows."""
+
+    @classmethod
+    def joined(cls, parts: Sequence["Scores"]) -> "Scores":
+        return cls(*map(np.concatenate, zip(*parts, strict=True)))
+
+    def names(self) -> list[tuple[int, ...]]:
+        return list(map(tuple, self.columns.tolist()))
+
+    def take(self, index: Array) -> "Scores":
+        return Scores(*(each[index] for each in self))
 
     def expected_worth(self, odds: Array) -> Array:
-        """Under each pair's prior odds of the heights."""
+        """Under each candidate's prior odds of the heights."""
         prior = np.log(cut_at(odds, len(SCREENED_HEIGHTS)) + 1e-300)
         return np.sum(softmax(self.evidence + prior, axis=1) * np.sqrt(self.worth), axis=1) ** 2
 
 
-def smooth_functions(axes: Sequence[Axis]) -> tuple[Array, Array]:
+def smooth_functions(axes: Sequence[Axis], places: Sequence[Array]) -> tuple[Array, Array]:
     """Each axis's smoothest functions, (features, slots, modes), and their prior variances.
 
-    A last slot of zeros serves unseen values.
+    The slots lie at these `places` on the axes. A last slot of zeros serves unseen values.
     """
-    slots = max(axis.size for axis in axes) + 1
-    tables = np.zeros((len(axes), slots, SCREENING_MODES), np.float32)
+    tables = np.zeros((len(axes), max(map(len, places)) + 1, SCREENING_MODES), np.float32)
     variances = np.zeros((len(axes), SCREENING_MODES), np.float32)
-    for feature, axis in enumerate(axes):
+    for feature, (axis, own) in enumerate(zip(axes, places, strict=True)):
         if axis.size > 1:
-            functions, prior = (part[..., :SCREENING_MODES] for part in modes(axis.coarsened))
-            fine = interpolation([axis.coarse], [len(functions)]) @ functions
-            tables[feature, : axis.size, : len(prior)] = fine
+            functions, prior = (part[..., :SCREENING_MODES] for part in modes(axis))
+            tables[feature, : len(own), : len(prior)] = (
+                interpolation([own], [axis.size]) @ functions
+            )
             variances[feature, : len(prior)] = prior
     return tables, variances
 
@@ -59,7 +68,7 @@ def pair_scores(
     sides: tuple[Array, Array],
     gradient: Array,
     weights: Array,
-) -> Iterator[PairScores]:
+) -> Iterator[Scores]:
     """In blocks, the scores of each pair that has a feature from each of `sides`.
 
     Like FAST, this scores a shallow two-way fit. The fit is on products of each feature's few
@@ -96,7 +105,14 @@ def pair_scores(
         squares = squares.sum(axis=0).reshape(len(first), count, -1, count)[own, :, other]
         pairs = np.column_stack([first[own], second[other]])
         prior = variances[pairs[:, 0], :, None] * variances[pairs[:, 1], None]
-        ratios = SCREENED_HEIGHTS[:, None, None, None] * prior
-        gains = squares * (shrinkage := ratios / (1 + ratios))
-        evidence = np.sum(gains - len(totals) * np.log1p(ratios), axis=(2, 3)) / 2
-        yield PairScores(np.sort(pairs), evidence.T, np.sum(gains * shrinkage, axis=(2, 3)).T / 2)
+        evidence, worth = (
+            each.sum(axis=(2, 3)).T for each in by_height(squares, prior, len(totals))
+        )
+        yield Scores(np.sort(pairs), evidence, worth)
+
+
+def by_height(squares: Array, variances: Array, outputs: int) -> tuple[Array, Array]:
+    """For each height, the evidence and the worth of components with these squared z-scores."""
+    ratios = np.multiply.outer(SCREENED_HEIGHTS, variances)
+    gains = squares * (shrinkage := ratios / (1 + ratios))
+    return (gains - outputs * np.log1p(ratios)) / 2, gains * shrinkage / 2

@@ -5,15 +5,15 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from kxnn.data.knots import knot_budget, place_knots, tally
 from kxnn.data.rows import Rows
 from kxnn.families import Family
 from kxnn.maths import directions as steps
 from kxnn.maths.axes import interpolation
 from kxnn.newton.penalised import PenalisedFit
 from kxnn.newton.posterior import profiled
+from kxnn.newton.ridge_starts import along_curvature
 from kxnn.newton.working import Working
-from kxnn.terms.ridge import index_axis
+from kxnn.terms.ridge import index_axis, index_knots
 from kxnn.terms.ridges import Ridges
 from kxnn.terms.term import Term
 from kxnn.utils.types import Array
@@ -76,12 +76,7 @@ class RidgeSearch:
         directions = np.zeros((features, best.directions.shape[1]))
         least = LEAST_WEIGHT if self.sparsity else 0.0
         directions[searched] = steps.thresholded(best.directions, least, self.orthogonal)
-        self.ridges.set_directions(np.arange(directions.shape[1]), directions, self.rng)
-        indices = np.asarray(self.ridges.standardise(self.all_rows.positions)) @ directions
-        weights, most = self.all_rows.weights.mean(axis=1), self.ridges.networks.knots
-        for slot, index in enumerate(indices.T):
-            knots, _, mass = _knots(index, weights, most)
-            self.ridges.set_knots(slot, knots, mass)
+        self.ridges.start(directions, self.all_rows, self.rng)
 
     def _ranked_features(self) -> Array:
         """The features by the evidence for their own curves, in an additive fit."""
@@ -100,18 +95,8 @@ class RidgeSearch:
     def _along_curvature(self) -> Array:
         """The start for dense directions: the linear trend, and where its residuals bend most."""
         gradient, weights, *_ = self._fitted(np.zeros((self.x.shape[1], 0))).fit.problem()
-        shares = weights.mean(axis=1, keepdims=True) / weights.mean(axis=1).sum()
-        x = self.x - np.sum(shares * self.x, axis=0)
-        variances, axes = np.linalg.eigh(x.T @ (shares * x))
-        whitening = axes / np.sqrt(variances + 0.01)
-        x = x @ whitening
-        trends = x.T @ gradient
-        residuals = gradient - shares * (x @ trends)
-        hessians = [(x * residual[:, None]).T @ x for residual in residuals.T]
-        bends = np.linalg.eigh(sum(each @ each for each in hessians))[1][:, ::-1]
-        count = min(self.ridges.capacity, x.shape[1], 8)
-        trend = np.linalg.svd(trends, full_matrices=False)[0][:, :1]
-        directions = whitening @ np.column_stack([bends[:, : count - 1], trend])
+        count = min(self.ridges.capacity, self.x.shape[1], 8)
+        directions = along_curvature(self.x, gradient, weights, count)
         return np.linalg.qr(directions)[0] if self.orthogonal else steps.retract(directions, False)
 
     def _fitted(
@@ -128,7 +113,7 @@ class RidgeSearch:
             fit.add(term, design, term.axes, term.prior, last.fit.table(term) if last else None)
         all_knots, weights = [], self.rows.weights.mean(axis=1)
         for j, index in enumerate((self.x @ directions).T):
-            knots, positions, mass = _knots(index, weights, 32)
+            knots, positions, mass = index_knots(index, weights, 32)
             design = interpolation([positions], [len(knots)])
             table = None
             if curves:
@@ -239,15 +224,6 @@ def _fit_cost(candidate: Candidate, problem: Working) -> float:
 
 def _free_weights(directions: Array, least: float) -> Array:
     return np.maximum(np.sum(np.abs(directions) > least, axis=0) - 1, 0)
-
-
-def _knots(index: Array, weights: Array, most: int) -> tuple[Array, Array, Array]:
-    """A ridge's knots, the rows' positions among them, and the knots' mass."""
-    # Rounding merges values that float32 cannot tell apart.
-    knots = place_knots(*tally(index.round(4), weights), min(most, knot_budget(len(index))[0]))[0]
-    knots = knots if len(knots) > 1 else np.append(knots, knots + 1)
-    positions = np.interp(index, knots, np.arange(len(knots)))
-    return knots, positions, interpolation([positions], [len(knots)]).T @ weights / weights.sum()
 
 
 def _slopes(knots: Array, table: Array, index: Array) -> Array:

@@ -1,10 +1,10 @@
 """Each term's picture, and the sheet with all of them."""
 
 from collections.abc import Sequence
+from itertools import count
 from typing import Any
 
 import numpy as np
-import pandas as pd
 from matplotlib import pyplot, ticker
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
@@ -23,10 +23,11 @@ from kxnn.plots.style import (
     prepared,
     short,
     shown_once,
+    slot_ticks,
     titled,
 )
+from kxnn.plots.surfaces import surface
 from kxnn.terms.fitted import Fitted
-from kxnn.terms.sides import Side
 from kxnn.terms.term import Term
 from kxnn.utils.checks import check_choice
 from kxnn.utils.types import Array
@@ -52,25 +53,38 @@ def effects(
     for name in terms or ():
         check_choice("term", name, named)
     named = {name: term for name, term in named.items() if terms is None or name in terms}
-    # Ridges come first and take two panels each, so that none is parted from its direction.
-    names = sorted(named, key=lambda name: named[name].direction() is None)
-    count = max(len(names) + sum(term.direction() is not None for term in named.values()), 1)
-    columns = min(columns, count)
-    rows = -(-count // columns)
+    # A ridge's direction stands beside its curve, and a triple takes a whole row.
+    widths = [
+        columns if len(term.sides) > 2 else 1 + (term.direction() is not None)
+        for term in named.values()
+    ]
+    columns = min(columns, max(sum(widths), 1))
+    starts, rows = _packed(widths, columns)
     figure = shown_once(
         pyplot.figure(figsize=(3.6 * columns, 2.8 * rows + 0.3), layout="constrained")
     )
-    cells = iter(figure.add_gridspec(rows, columns))
-    painter = Painter(fitted, output, truth)
-    for name in names:
-        painter.draw(name, prepared(figure.add_subplot(next(cells))))
-        if named[name].direction() is not None:
-            _draw_direction(fitted, name, prepared(figure.add_subplot(next(cells))))
+    cells, painter = figure.add_gridspec(rows, columns), Painter(fitted, output, truth)
+    for (name, term), start, width in zip(named.items(), starts, widths, strict=True):
+        if term.direction() is not None:
+            _draw_direction(fitted, name, prepared(figure.add_subplot(cells[start + 1])))
+            width = 1
+        painter.draw(name, prepared(figure.add_subplot(cells[start : start + width])))
     subject = label(fitted.target.describe(painter.output), 20 * columns + 10)
     figure.suptitle(
-        f"Effects on {subject}" if names else "The model has no terms", fontsize=FONT + 4
+        f"Effects on {subject}" if named else "The model has no terms", fontsize=FONT + 4
     )
     return figure
+
+
+def _packed(widths: Sequence[int], columns: int) -> tuple[list[int], int]:
+    """The first free cell for each run of cells that a row can hold, and the number of rows."""
+    taken: set[int] = set()
+    starts = []
+    for width in widths:
+        fitting = (at for at in count() if at % columns + min(width, columns) <= columns)
+        starts.append(next(at for at in fitting if taken.isdisjoint(range(at, at + width))))
+        taken.update(range(starts[-1], starts[-1] + width))
+    return starts, max(taken, default=0) // columns + 1
 
 
 def effect(
@@ -80,11 +94,12 @@ def effect(
     output: str | None = None,
     truth: Simulation | None = None,
 ) -> Figure:
-    """One term: a curve with its 95% band over the data's density, bars, or a heat map."""
+    """One term: a curve with its 95% band over the data's density, bars, or heat maps."""
     fitted = model.fitted()
     if (name := tables.find_term(fitted, term)) is None:
         raise ValueError(f"{term!r} was pruned: it has no effect to draw.")
-    return Painter(fitted, output, truth).draw(name, prepared(ax))
+    ax = prepared(ax, (13, 3.6)) if len(fitted.named[name].sides) > 2 else prepared(ax)
+    return Painter(fitted, output, truth).draw(name, ax)
 
 
 def direction(model: Any, ridge: str, ax: Axes | None = None) -> Figure:
@@ -125,13 +140,12 @@ class Painter:
         values = effect.values[..., self.output]
         reach = tables.Z_95 * effect.errors[..., self.output]
         column, slots, title = sides[0].column, sides[0].values(), label(name, 26)
-        if len(sides) == 2:
-            x, y = self._surface(ax, sides, values, effect.mass, self._truth(term))
-            title = (
-                " &\n".join(label(each, 26) for each in self.fitted.columns(term))
-                if len(name) > 26
-                else title
-            )
+        if len(sides) > 1:
+            surface(ax, sides, values, effect.mass, self._truth(term), self.scale)
+            x, y = (label(side.column.name, 32) for side in sides[:2])
+            joint = " &\n" if len(sides) == 2 else " & "
+            if len(name) > 26:
+                title = joint.join(label(each, 26) for each in self.fitted.columns(term))
         elif column.kind == "levels" or slots.tolist() == [0, 1]:
             x, y = self._levels(ax, column, values, reach, effect.mass), ""
         else:
@@ -160,28 +174,6 @@ class Painter:
         bars(ax, names, values[shown], xerr=reach[shown], error_kw={"elinewidth": 0.8})
         ax.axvline(0, color=GREY, linewidth=0.6)
         return self.scale + f"\n{len(shown)} of {len(slots)} levels" * (len(shown) < len(slots))
-
-    def _surface(
-        self, ax: Axes, sides: Sequence[Side], values: Array, mass: Array, truth: Array | None
-    ) -> tuple[str, str]:
-        (across, up), values, mass = (side.values() for side in sides), values.T, mass.T
-        limit = np.abs(values[mass > 0]).max(initial=0) or 1.0
-        opacity = np.clip(0.1 + np.sqrt(mass * mass.size * 4), 0, 1)
-        ax.set_facecolor("#E4E4E4")
-        options = {"origin": "lower", "aspect": "auto", "interpolation": "nearest"}
-        image = ax.imshow(values, "RdBu_r", vmin=-limit, vmax=limit, alpha=opacity, **options)  # type: ignore[arg-type]
-        if truth is not None and min(values.shape) > 1:
-            ax.contour(truth.T, 5, colors="black", linewidths=0.5)
-        for axis, slots, most in [(ax.xaxis, across, 5), (ax.yaxis, up, 7)]:
-            ticks = _slot_ticks(slots, 2 * most if slots.dtype == object else most)
-            axis.set_ticks(ticks, [label(each, 12) for each in slot_names(slots[ticks])])
-        if across.dtype != float:
-            pyplot.setp(ax.get_xticklabels(), rotation=35, ha="right", rotation_mode="anchor")
-        bar = ax.figure.colorbar(image, cax=ax.inset_axes((1.03, 0, 0.04, 1)))
-        bar.ax.tick_params(labelsize=FONT - 1)
-        bar.set_label(self.scale, fontsize=FONT - 1)
-        first, second = (label(side.column.name, 32) for side in sides)
-        return first, second
 
 
 def _curve(
@@ -231,7 +223,7 @@ def _curve(
         )
 
     if is_ranked or count < 4 or slots.dtype != float:
-        own = _slot_ticks(slots[:count], 5 if slots.dtype == float else 3)
+        own = slot_ticks(slots[:count], 5 if slots.dtype == float else 3)
         ticks, names = x[own], slot_names(slots.iloc[own])
     else:
         ticks = np.asarray(ticker.MaxNLocator(4 if len(apart) else 6).tick_values(low, low + span))
@@ -249,7 +241,3 @@ def _is_cramped(bulk: Array, knots: Array, values: Array) -> bool:
     width = np.ptp(bulk) / np.ptp(knots)
     height = np.ptp(values[np.searchsorted(knots, bulk[0]) : np.searchsorted(knots, bulk[1]) + 1])
     return bool(width < SKEWED and height >= 1.5 * width * np.ptp(values))
-
-
-def _slot_ticks(slots: pd.Series, most: int) -> Array:
-    return np.unique(np.linspace(0, len(slots) - 1, min(most, len(slots))).round().astype(int))

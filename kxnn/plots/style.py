@@ -2,12 +2,16 @@
 
 import io
 import warnings
+from collections.abc import Sized
 from functools import partial
 from typing import Any
 
+import numpy as np
 from matplotlib import pyplot
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
+
+from kxnn.utils.types import Array
 
 BLUE, ORANGE, GREY = "#0072B2", "#D55E00", "#8A8A8A"
 FONT = 8
@@ -61,6 +65,10 @@ def bars(ax: Axes, names: Any, values: Any, width: int = 30, **options: Any) -> 
         fontsize=FONT - (len(values) > 12),
     )
     ax.set_ylim(max(len(values), 1) - 0.4, -0.6)
+
+
+def slot_ticks(slots: Sized, most: int) -> Array:
+    return np.unique(np.linspace(0, len(slots) - 1, min(most, len(slots))).round().astype(int))
 
 
 def png(figure: Figure, dpi: int = 90) -> bytes:

@@ -64,3 +64,23 @@ def pruning_path(model: Any, ax: Axes | None = None) -> Figure:
         else ("terms kept", "validation loss")
     )
     return titled(ax, "Pruning; a ring marks each cut" if steps else "Nothing was pruned", *names)
+
+
+def loss_by_terms(table: pd.DataFrame, ax: Axes | None = None) -> Figure:
+    """The table from `model.loss_by_terms`: how much more loss each number of terms has."""
+    if not isinstance(table, pd.DataFrame):
+        raise TypeError("This plots a table: pass model.loss_by_terms(x, y), and not the model.")
+    ax = prepared(ax)
+    ax.plot(table.terms, table.excess, color=BLUE, marker="o", markersize=3)
+    # The first terms gain a hundred times what the last ones do.
+    ax.set_yscale("symlog", linthresh=0.01, linscale=0.5)
+    ticks = np.append(0, np.outer(10.0 ** np.arange(-2, 4), [1, 2, 5]))
+    ticks = ticks[: np.searchsorted(ticks, table.excess.max()) + 1]
+    ax.set_yticks(ticks, [f"+{tick:,.0%}" for tick in ticks])
+    ax.minorticks_off()
+    ax.grid(axis="y", linewidth=0.4)
+    ax.xaxis.set_major_locator(ticker.MaxNLocator(integer=True))
+    best = table.loc[table.loss.idxmin()]
+    loss = f"held-out {table.attrs.get('loss', 'loss')}"
+    title = f"The lowest {loss} is {best.loss:.4g}, with {best.terms} terms"
+    return titled(ax, title, "terms", f"{loss} above the lowest")

@@ -82,6 +82,7 @@ def report(
         calibrations=[_image(each.calibration()) for each in results if len(each.groups) > 1],
         columns=columns.to_numpy().tolist(),
         terms=terms.to_numpy().tolist(),
+        formulas={name: term.formula() for name, term in model.fitted().named.items()},
         importances=[_image(plots.importance(model, by, top=15)) for by in ("term", "feature")],
         sheets=sheets,
         training=[

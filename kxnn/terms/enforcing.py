@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 import numpy as np
 from keras import ops
 
-from kxnn.terms.guarantees import Guarantee
+from kxnn.terms.guarantees import Guarantee, on_side
 from kxnn.terms.mains import Main
 from kxnn.terms.term import Lookup, stacked
 from kxnn.utils.types import Array, Tensor
@@ -30,7 +30,7 @@ class Enforcer:
         count, size = np.max([each.on_curve.shape for each in guarantees], axis=0).tolist()
         self.size = size
         self.on_curve = stack([each.on_curve.toarray() for each in guarantees], count, size)
-        self.on_side = stack([each.on_side.toarray() for each in guarantees], count, size)
+        self.guarantees = dict(zip(self.features, guarantees, strict=True))
         self.remedies = stack([each.remedies() for each in guarantees], size, count)
         self.slack = 0.0 if guarantees[0].is_monotone else ROUNDING
         widths = [np.diff(g.knots)[:, None] / np.ptp(g.knots) for g in guarantees if g.is_monotone]
@@ -69,10 +69,16 @@ class Enforcer:
     def _worst(self, lookup: Lookup, axis: int) -> Tensor:
         """The (guarantees, differences, outputs) sums of the tables' worst cases on a side."""
         owners, (terms, *grid, outputs) = self._owners(lookup, axis), lookup.tables.shape
+        if not owners.any():
+            return 0.0
         in_use = stacked([np.ones(term.shape) for term in lookup.terms], grid).astype(self.dtype)
-        size = min(grid[axis], self.size)
-        tables = ops.moveaxis(lookup.tables * in_use[..., None], axis + 1, 1)[:, :size]
-        operators = np.tensordot(owners, self.on_side[..., :size], axes=1)
+        size, sides = grid[axis], (term.sides[axis] for term in lookup.terms)
+        tables = ops.moveaxis(lookup.tables * in_use[..., None], axis + 1, 1)
+        own = [
+            on_side(self.guarantees[s.feature], s) if s.feature in self.guarantees else np.eye(0)
+            for s in sides
+        ]
+        operators = stacked(own, (self.on_curve.shape[1], size)).astype(self.dtype)
         differences = ops.einsum(
             "pia,pabo->pibo", operators, ops.reshape(tables, (terms, size, -1, outputs))
         )

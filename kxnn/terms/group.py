@@ -19,6 +19,8 @@ class Terms(FullPrecision, ABC):
 
     unbound: Collection[int] = ()
     """The columns in which these terms cannot keep a shape constraint."""
+    forced: frozenset[tuple[int, ...]] = frozenset()
+    """The columns of the interactions that the user has asked for."""
 
     def __init__(self, kind: str, networks: KnotNetworks, inputs: int, l1: float = 0.0) -> None:
         super().__init__(name=f"{kind}_terms", dtype=networks.dtype)

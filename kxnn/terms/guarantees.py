@@ -2,6 +2,7 @@
 
 η is increasing in a column exactly when, on each of its knot intervals, the main effect's rise
 plus each pair's smallest rise over its partner is at least 0. Convexity is the same with bends.
+A triple counts with its smallest rise too, which is enough, but may ask for more than is needed.
 """
 
 from collections.abc import Collection, Mapping, Sequence
@@ -34,7 +35,6 @@ class Guarantee:
     """One shape of one column."""
 
     side: Side
-    """The column, as a table with several sides has it."""
     shape: str
     knots: Array
     is_straight: bool = False
@@ -55,11 +55,6 @@ class Guarantee:
         operator = rises(len(self.knots), size) if self.is_monotone else bends(self.knots, size)
         return SIGNS[self.shape] * operator
 
-    @cached_property
-    def on_side(self) -> sparse.csr_array:
-        """The same differences, of a table on the axis that pairs use."""
-        return self.on_curve @ self.side.to_column()
-
     def requirement(self, terms: Sequence[Term]) -> Requirement:
         """The guarantee as inequalities on these terms' flattened tables."""
         own = [term for term in terms if self.feature in term.features]
@@ -67,12 +62,12 @@ class Guarantee:
         surfaces = {term: _differences(self, term) for term in own if term not in curves}
         return Requirement(self.shape, self.feature, curves, surfaces, self.on_curve.shape[0])
 
-    def room(self, curve: Array) -> Axis:
-        """The side's axis, stretched where the (slots, outputs) main effect runs the right way.
+    def room(self, axis: Axis, curve: Array) -> Axis:
+        """A side's axis, stretched where the (slots, outputs) main effect runs the right way.
 
         Where a monotone curve is flat, no pair can rise or fall along it.
         """
-        axis, fine = self.side.axis, self.side.column.axis
+        fine = self.side.column.axis
         mass, rising = fine.mass[: fine.knots] + 1e-12, SIGNS[self.shape] * curve[: fine.knots]
         best = sum(isotonic_regression(each, weights=mass).x for each in rising.T)
         best = np.interp(axis.ranks, fine.ranks, best)
@@ -86,6 +81,12 @@ class Guarantee:
             return SIGNS[self.shape] * np.tri(count, count - 1, k=-1)
         hinges = np.maximum(self.knots[:, None] - self.knots[1:-1], 0)
         return SIGNS[self.shape] * hinges / np.diagonal(bends(self.knots, count) @ hinges)
+
+
+@lru_cache(maxsize=256)
+def on_side(guarantee: Guarantee, side: Side) -> Array:
+    """The differences that may not be negative, of a table on another axis of the column."""
+    return (guarantee.on_curve @ side.to_column()).toarray()
 
 
 @lru_cache(maxsize=256)
@@ -145,7 +146,5 @@ def make_guarantees(
                 )
             if len(knots) > 1 + (argument == "curvature"):
                 is_straight = argument == "monotone" and name in curvature
-                guarantees.append(
-                    Guarantee(Side.coarse(column, feature), shape, knots, is_straight)
-                )
+                guarantees.append(Guarantee(Side.whole(column, feature), shape, knots, is_straight))
     return guarantees

@@ -3,6 +3,7 @@
 from collections import UserDict
 from collections.abc import Collection, Iterable, Mapping, MutableMapping, Sequence
 from functools import reduce
+from itertools import combinations
 from typing import Any, ClassVar
 
 import numpy as np
@@ -12,6 +13,7 @@ from kxnn.data.schema import Schema
 from kxnn.layers import _grids as grids
 from kxnn.layers._hidden import load_first, save_first
 from kxnn.layers.pair_subnetworks import PairSubnetworks
+from kxnn.maths.axes import Axis
 from kxnn.maths.kernels import Prior
 from kxnn.terms.group import Terms
 from kxnn.terms.mains import Main
@@ -38,13 +40,14 @@ class Interaction(Term):
             yield side.feature, side.to_column() @ part, np.expand_dims(part, others)
 
     def picture(self, effect: Effect) -> tuple[tuple[Side, ...], Effect]:
-        """The first two sides, where any others are at their commonest."""
-        at: Any = (slice(None), slice(None), *(axis.mass.argmax() for axis in self.axes[2:]))
-        mass = effect.mass[at] / effect.mass[at].sum()
-        return self.sides[:2], Effect(effect.values[at], effect.errors[at], mass, effect.deviation)
+        """Beyond two sides, the one with the fewest slots comes last, to tell panels apart."""
+        order = np.argsort(np.negative(self.shape), kind="stable") if self.order > 2 else (0, 1)
+        values, errors = (each.transpose(*order, -1) for each in (effect.values, effect.errors))
+        turned = Effect(values, errors, effect.mass.transpose(order), effect.deviation)
+        return tuple(self.sides[axis] for axis in order), turned
 
 
-class _Room(PairSubnetworks):
+class Room(PairSubnetworks):
     """Its last networks were never used, and need no place in a file."""
 
     def used(self) -> int:
@@ -58,24 +61,32 @@ class _Room(PairSubnetworks):
 
 
 class Interactions(Terms):
-    """Room for `capacity` terms of one kind, whose columns are chosen during training."""
+    """Room for `capacity` terms of one kind, whose columns are chosen during training.
 
-    networks: _Room
+    A term has its lowest column first, and never both columns of a `forbidden` pair.
+    """
+
+    networks: Room
+    room_class: ClassVar[type[Room]] = Room
 
     def __init__(
         self,
         term_class: type[Interaction],
         schema: Schema,
         capacity: int,
+        heredity: str = "none",
+        forbidden: Collection[tuple[int, ...]] = (),
         forced: Collection[tuple[int, ...]] = (),
+        axes: Sequence[Axis] | None = None,
         **network: Any,
     ) -> None:
-        vacant = [(0,) * term_class.order] * capacity
-        networks = _Room(schema.axes, vacant, name="networks", **network)
+        vacant, axes = [(0,) * term_class.order] * capacity, axes or schema.axes
+        networks = self.room_class(axes, vacant, name="networks", **network)
         super().__init__(term_class.kind, networks, len(schema.columns))
-        self.term_class, self.forced = term_class, frozenset(forced)
+        self.term_class, self.heredity = term_class, heredity
+        self.forbidden, self.forced = frozenset(forbidden), frozenset(forced)
         self.priors: MutableMapping[tuple[int, ...], Prior] = UserDict()
-        self.sides = tuple(Side.coarse(column, f) for f, column in enumerate(schema.columns))
+        self.sides = tuple(Side.coarse(c, f, axes[f]) for f, c in enumerate(schema.columns))
         self.set_kept(np.arange(capacity), False)
 
     def terms(self, slots: Sequence[int]) -> list[Term]:
@@ -87,6 +98,9 @@ class Interactions(Terms):
         return self.term_class(
             slot, features, sides, self.priors.get(features, Prior()), features in self.forced
         )
+
+    def allows(self, columns: tuple[int, ...]) -> bool:
+        return self.forbidden.isdisjoint(combinations(columns, 2))
 
     def room(self) -> Array:
         """The vacant slots."""
@@ -114,19 +128,11 @@ class Pair(Interaction):
 
 
 class Pairs(Interactions):
-    """GAMI-Net's pairs, with the rules for choosing them. A pair has its lower column first."""
+    """GAMI-Net's pairs."""
 
-    def __init__(
-        self,
-        schema: Schema,
-        capacity: int,
-        heredity: str = "none",
-        forbidden: Collection[tuple[int, ...]] = (),
-        clarity: float = 0.0,
-        **options: Any,
-    ) -> None:
-        super().__init__(Pair, schema, capacity, **options)
-        self.heredity, self.forbidden, self.clarity = heredity, frozenset(forbidden), clarity
+    def __init__(self, *arguments: Any, clarity: float = 0.0, **options: Any) -> None:
+        super().__init__(Pair, *arguments, **options)
+        self.clarity = clarity
 
     def penalties(
         self, lookups: Mapping[str, Lookup], values: Mapping[str, Tensor], trains: Collection[str]

@@ -101,6 +101,12 @@ class AdditiveNetwork(FullPrecision):
             self.mains.all[f] for term in others for f in self.bound.intersection(term.features)
         }
 
+    def forced(self) -> set[tuple[int, ...]]:
+        """The columns of each term that the user has asked for, or that such a term needs."""
+        pairs = {columns for group in self.groups.values() for columns in group.forced}
+        parents = {(f,) for columns in pairs for f in self.bound.intersection(columns)}
+        return {term.features for term in self.mains.all if term.is_forced} | pairs | parents
+
     def add(self, kind: str, columns: Sequence[tuple[int, ...]]) -> None:
         """Start fitting interactions of these columns' numbers, unless they were dropped."""
         barred = {term.features for term in self.barred if term.kind == kind}
@@ -255,15 +261,16 @@ class AdditiveNetwork(FullPrecision):
     def requirements(self, tables: Mapping[Term, Array]) -> list[Requirement]:
         return requirements(self.guarantees, tables)
 
-    def purify(self, tables: dict[Term, Array], revive: bool = True) -> None:
+    def purify(self, tables: dict[Term, Array], most: int | None = None) -> None:
         """Move each table's main-effect parts into its parents' tables. Their sum does not change.
 
-        `revive` lets a pruned parent be a term again.
+        A pruned parent is a term again, unless there are `most` terms already.
         """
         for term in list(tables):
             for feature, on_column, on_table in list(term.purified(tables[term])):
                 parent = self.mains.all[feature]
                 matters = np.abs(on_table).max() > NEGLIGIBLE * np.abs(tables[term]).max()
-                if parent in tables or (revive and matters and parent not in self.barred):
+                has_room = most is None or len(tables) < most
+                if parent in tables or (has_room and matters and parent not in self.barred):
                     tables[term] = tables[term] - on_table
                     tables[parent] = tables.get(parent, 0) + on_column

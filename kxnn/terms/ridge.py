@@ -10,8 +10,9 @@ from keras import ops
 from scipy import sparse
 
 from kxnn.data.column import Column
+from kxnn.data.knots import knot_budget, place_knots, tally
 from kxnn.layers import _grids as grids
-from kxnn.maths.axes import Axis, at_positions, padded
+from kxnn.maths.axes import Axis, at_positions, interpolation, padded
 from kxnn.maths.shapes import Requirement, rises
 from kxnn.terms.sides import Side
 from kxnn.terms.term import Effect, Term
@@ -32,11 +33,7 @@ class IndexSide(Side):
         return cls(column, inputs[0].feature, axis, inputs=tuple(inputs), weights=weights)
 
     def index(self, positions: Array) -> Array:
-        index = np.zeros(len(positions))
-        for side, weight in zip(self.inputs, self.weights, strict=True):
-            standard = np.pad(side.axis.standard, (0, side.axis.size - side.axis.knots))
-            index += weight * at_positions(standard.astype("float32"), side.locate(positions), 0.0)
-        return index
+        return self.weights @ standard_values(self.inputs, positions)
 
     def locate(self, positions: Array) -> Array:
         return np.interp(self.index(positions), self.axis.standard, np.arange(self.axis.size))
@@ -122,6 +119,12 @@ class Ridge(Term):
     def direction(self) -> pd.Series:
         return pd.Series(self.sides[0].weights, [each.column.name for each in self.sides[0].inputs])
 
+    def formula(self) -> str:
+        (side,), parts = self.sides, []
+        for place in np.argsort(-np.abs(side.weights), kind="stable"):
+            parts.append(_summand(side.inputs[place].column, side.weights[place]))
+        return " ".join(parts).removeprefix("+ ")
+
     def picture(self, effect: Effect) -> tuple[tuple[Side, ...], Effect]:
         """A ridge along one column is drawn in that column's units."""
         (side,) = self.sides
@@ -133,10 +136,31 @@ class Ridge(Term):
         return (Side.whole(column, side.feature),), effect
 
 
+def _summand(column: Column, weight: float) -> str:
+    """A column's part of an index, such as "+ 0.05 × (age − 41.3)". Times are in days."""
+    weight, mean = weight * column.slope, float(column.from_standard(np.zeros(1))[0])
+    sign, unit = "+" if weight > 0 else "−", ""
+    if column.kind == "number":
+        # The mean is exact to a ten-thousandth of the column's spread.
+        rounded = round(abs(mean), 4 + int(np.ceil(np.log10(column.slope))))
+        shift = f"{'−' if mean >= 0 else '+'} {rounded:.15g}"
+    else:
+        time = (pd.Timestamp if column.kind == "date" else pd.Timedelta)(round(mean), unit="s")
+        weight, unit, shift = weight * 86_400, "days", f"− {time}"
+    return f"{sign} {abs(weight):.4g} × {unit}({column.name} {shift})"
+
+
+def standard_values(sides: Sequence[Side], positions: Array) -> Array:
+    """From the encoder's positions to these sides' (sides, rows) standardised values."""
+    tables = padded([side.axis.standard for side in sides], width=max(s.axis.size for s in sides))
+    own = zip(sides, tables.astype("float32"), strict=True)
+    return np.array([at_positions(table, side.locate(positions), 0.0) for side, table in own])
+
+
 def standardiser(
     sides: Sequence[Side], where: Mapping[int, int] | range, dtype: str
 ) -> Callable[[Tensor], Tensor]:
-    """From the encoder's positions to these sides' (rows, sides) standardised values."""
+    """`standard_values` for tensors, as (rows, sides)."""
     width, locate = max(side.axis.size for side in sides), Side.locator(sides, where)
     tables = padded([side.axis.standard for side in sides], width=width).astype(dtype)[..., None]
     return lambda positions: grids.interpolate(tables, [locate(positions)])[..., 0]
@@ -145,3 +169,12 @@ def standardiser(
 def index_axis(knots: Array, mass: Array) -> Axis:
     count = len(knots)
     return Axis(np.linspace(0, 1, count), knots, mass / mass.sum(), np.arange(count, dtype=float))
+
+
+def index_knots(index: Array, weights: Array, most: int) -> tuple[Array, Array, Array]:
+    """A ridge's knots, the rows' positions among them, and the knots' mass."""
+    # Rounding merges values that float32 cannot tell apart.
+    knots = place_knots(*tally(index.round(4), weights), min(most, knot_budget(len(index))[0]))[0]
+    knots = knots if len(knots) > 1 else np.append(knots, knots + 1)
+    positions = np.interp(index, knots, np.arange(len(knots)))
+    return knots, positions, interpolation([positions], [len(knots)]).T @ weights / weights.sum()

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 from keras import ops
 
+from kxnn.data.rows import Rows
 from kxnn.data.schema import Schema
 from kxnn.layers import _grids as grids
 from kxnn.layers._grids import pick
@@ -14,7 +15,7 @@ from kxnn.layers.subnetworks import Subnetworks
 from kxnn.maths import directions as steps
 from kxnn.maths.kernels import Prior
 from kxnn.terms.group import Terms, slots_of
-from kxnn.terms.ridge import IndexSide, Ridge, standardiser
+from kxnn.terms.ridge import IndexSide, Ridge, index_knots, standard_values, standardiser
 from kxnn.terms.sides import Side
 from kxnn.terms.term import Effect, Lookup, Term
 from kxnn.utils.types import Array, Tensor
@@ -22,6 +23,11 @@ from kxnn.utils.types import Array, Tensor
 BATCH_MOMENTUM = 0.9
 DIRECTIONS = "directions"
 """A phase that trains this moves W, and applies the L1 penalties. In any other, W is fixed."""
+
+
+def ridge_columns(schema: Schema, apart: Collection[str]) -> list[int]:
+    """The numeric columns, but for those named."""
+    return [f for f, c in enumerate(schema.columns) if len(c.knots) > 1 and c.name not in apart]
 
 
 class Ridges(Terms):
@@ -76,6 +82,17 @@ class Ridges(Terms):
             whole[:, others] = steps.completed(directions, len(others), rng)
         self.projection.kernel.assign(whole)
         self.set_kept(others, False)
+
+    def start(self, directions: Array, rows: Rows, rng: np.random.Generator) -> None:
+        """Fit ridges along these directions and no others, with knots that suit the rows."""
+        slots = np.arange(directions.shape[1])
+        self.set_directions(slots, directions, rng)
+        self.set_kept(slots, True)
+        for slot, direction in enumerate(directions.T):
+            used = np.flatnonzero(direction)
+            index = direction[used] @ standard_values([self.sides[i] for i in used], rows.positions)
+            knots, _, mass = index_knots(index, rows.weights.mean(axis=1), self.networks.knots)
+            self.set_knots(slot, knots, mass)
 
     def set_knots(self, slot: int, knots: Array, mass: Array) -> None:
         spare, slots = self.networks.knots - len(knots), np.array([slot])

@@ -11,6 +11,7 @@ from scipy import sparse
 from kxnn.data.column import POOLED, Column
 from kxnn.layers import _grids as grids
 from kxnn.maths.axes import UNSEEN, Axis, at_positions, interpolation, padded
+from kxnn.maths.kernels import LedAxis
 from kxnn.utils.types import Array, Tensor
 
 
@@ -30,9 +31,10 @@ class Side:
         return cls(column, feature, column.axis)
 
     @classmethod
-    def coarse(cls, column: Column, feature: int) -> "Side":
-        """With fewer knots or levels, for a table with several sides."""
-        return cls(column, feature, column.axis.coarsened, column.axis.coarse)
+    def coarse(cls, column: Column, feature: int, axis: Axis | None = None) -> "Side":
+        """With fewer knots or levels, for a table with several sides, as the `axis` has them."""
+        axis = axis or column.axis
+        return cls(column, feature, axis.coarsened, axis.coarse)
 
     @classmethod
     def flat(cls, column: Column, feature: int) -> "Side":
@@ -63,6 +65,12 @@ class Side:
     def to_column(self) -> sparse.csr_array:
         """The matrix that puts a table on this axis onto the column's own slots."""
         return interpolation([self.slot_places()], [self.axis.size])
+
+    def led(self, table: Array) -> LedAxis:
+        """The axis, with the averages on it of the column's (slots, outputs) main effect."""
+        weighted, axis = self.to_column().T * self.column.axis.mass, self.axis
+        curves = weighted @ table / (axis.mass[:, None] + 1e-12)
+        return LedAxis(axis.ranks, axis.standard, axis.mass, axis.coarse, curves)
 
     def values(self) -> pd.Series:
         """What each slot stands for, in raw units."""

@@ -53,6 +53,8 @@ class Term:
     least_worth: ClassVar[float] = 0.0
     """Where effects of every size occur, a term that should gain so many nats is kept. With 0, it
     needs the evidence that luck rarely gives."""
+    is_rare: ClassVar[bool] = False
+    """Whether none of its kind is kept, unless one of them is beyond doubt."""
 
     def __lt__(self, other: "Term") -> bool:
         return (self.kind, self.slot) < (other.kind, other.slot)
@@ -64,6 +66,10 @@ class Term:
     @property
     def shape(self) -> tuple[int, ...]:
         return tuple(side.axis.size for side in self.sides)
+
+    def smooth_axes(self, curves: Mapping[int, Array]) -> list[Axis]:
+        """The axes on which it is smooth, given some of its columns' main effects."""
+        return self.axes
 
     # Scoring
 
@@ -131,12 +137,16 @@ class Term:
         """Its weights on the standardised columns, if it has any."""
         return None
 
+    def formula(self) -> str | None:
+        """How a row's place on its side follows from the raw columns, unless that is plain."""
+        return None
+
     def shown(self, effect: Effect) -> tuple[Self, Effect]:
         """The form that tables show."""
         return self, effect
 
     def picture(self, effect: Effect) -> tuple[tuple[Side, ...], Effect]:
-        """One side to draw as a curve or bars, or two as a heat map, with the effect on them."""
+        """One side to draw as a curve or bars, or more as heat maps, with the effect on them."""
         term, effect = self.shown(effect)
         return term.sides, effect
 

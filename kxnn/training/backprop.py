@@ -9,6 +9,8 @@ import tensorflow as tf
 from keras import ops
 
 from kxnn.data.rows import Rows
+from kxnn.newton.bands import spline_fit
+from kxnn.newton.penalised import PenalisedFit
 from kxnn.training.job import Job, Solver
 from kxnn.training.phases import Phase
 from kxnn.training.stock import has_hook
@@ -62,6 +64,11 @@ class Backprop(Solver):
         self.compiled: dict[bool, Callable[..., Tensor]] = {}
         if self.model.owns_optimizer:
             self.model.optimizer.learning_rate = LEARNING_RATES[self.start]
+
+    def solved(self) -> PenalisedFit:
+        network, family = self.network, self.job.objective.family
+        tables, intercept = network.read(), network.intercept.numpy()
+        return spline_fit(family, self.rows, tables, intercept, network.requirements)
 
     def epoch(self) -> None:
         done = 0

@@ -36,7 +36,7 @@ def finish(job: Job, newton: Newton | None) -> tuple[Fitted, dict[str, float]]:
             network.write(tables, intercept)
             tables, intercept = network.read(), network.intercept.numpy().astype(float)
     if not network.frozen_kinds():
-        network.purify(tables)
+        network.purify(tables, job.model.max_terms)
     tables = {term: family.identified(table) for term, table in tables.items()}
     if newton is not None and set(newton.fit.keys) == set(tables):
         fit = newton.fit

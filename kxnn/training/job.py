@@ -12,6 +12,7 @@ import numpy as np
 from kxnn.data.rows import Rows
 from kxnn.data.shards import Shards
 from kxnn.families import Family
+from kxnn.newton.penalised import PenalisedFit
 from kxnn.newton.selection import Standing
 from kxnn.newton.working import Working, working
 from kxnn.terms.network import AdditiveNetwork
@@ -93,6 +94,8 @@ class Record:
     """The share that each constraint adds to the training loss."""
     tuning: str = ""
     """Why backpropagation followed the Newton steps, and what it gained."""
+    weighting: dict[str, Any] = field(default_factory=dict)
+    """The arguments of `fit` for weights and groups, each None if it had a value per row."""
 
 
 class Solver(ABC):
@@ -129,6 +132,10 @@ class Solver(ABC):
     def problem(self, family: Family) -> Working:
         """The loss near the present η, as a Newton step takes it."""
         return working(family, self.rows, self.eta())
+
+    @abstractmethod
+    def solved(self) -> PenalisedFit:
+        """The kept terms as a penalised fit of `rows`."""
 
     def standings(self) -> dict[Term, Standing]:
         """Each term's, if the solver can tell."""

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
+from typing import Any
 
 import keras
 import numpy as np
@@ -46,6 +47,7 @@ class Loop:
             [*steering.values(), *self.always], add_history=True, model=self.model, **options
         )
         self.newton: Newton | None = None
+        self.notes: dict[str, Any] = {}
         self.logs: dict[str, float] = {}
         self.last_whole = self.model.get_weights()
         """The weights after the last whole epoch."""
@@ -81,10 +83,12 @@ class Loop:
     def _train_phase(self, first_round: int) -> None:
         phase, later = self.phases[self.index], self.phases[self.index + 1 :]
         if phase.newton:
-            self.solver = self.newton = self.newton or Newton(self.job)
+            self.solver = self.newton = self.newton or Newton(
+                self.job, bool(self.index or first_round)
+            )
         else:
             self.solver = Backprop(self.job, phase, self.callbacks, self._start())
-        self.run = run = Run(self.job, phase, self.solver)
+        self.run = run = Run(self.job, phase, self.solver, self.notes)
         listeners = [c for c in (*phase.callbacks, *self.always) if isinstance(c, PhaseCallback)]
         try:
             for callback in listeners:
@@ -128,7 +132,7 @@ class Loop:
         for callback in listeners:
             callback.on_phase_begin(run)
         self.agree()
-        self.added = set(self.network.kept()) - before
+        self.added = set(self.network.kept(run.phase.trains)) - before
         self.start_loss = run.losses().mean() if run.phase.reasons else None
         self.monitors.begin_round(self.epoch, dict if run.phase.newton else self._present_logs)
         if run.stop_phase:

@@ -1,6 +1,6 @@
 """The Newton start: penalised Newton steps solve for the subnetworks' output weights."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Mapping
 
 import numpy as np
 
@@ -28,7 +28,7 @@ class Newton(Solver):
     fair. `give_back` returns that pull when training is over.
     """
 
-    def __init__(self, job: Job) -> None:
+    def __init__(self, job: Job, is_resumed: bool) -> None:
         self.job, self.network, self.data = job, job.network, job.data
         self.rows = self.data.rows if self.data.is_spare else self.data.train
         self.positions = np.asfortranarray(self.rows.positions)
@@ -36,11 +36,13 @@ class Newton(Solver):
         self.fit = PenalisedFit(job.objective.family, self.rows, intercept, shapes)
         self.withheld: tuple[dict[Term, Array], Array] | None = None
         self.is_final = self.is_written = False
+        if is_resumed:
+            self.follow_network(self.network.read())
+            self.fit.solve(MOST_STEPS)
 
     def begin(self, is_first_round: bool) -> None:
-        if is_first_round:
-            # New terms lower the noise, so main effects that were lost in it get another look.
-            self.network.revive_mains()
+        for term in self._moved([t for t in self.network.kept() if t.direction() is not None]):
+            self.fit.remove(term)  # It starts anew.
 
     def epoch(self) -> None:
         self.follow_network()
@@ -66,6 +68,10 @@ class Newton(Solver):
         self.eta()
         return self.fit.problem(1.0)
 
+    def solved(self) -> PenalisedFit:
+        self.eta()
+        return self.fit
+
     def standings(self) -> dict[Term, Standing]:
         self.eta()
         return {term: self.fit.standing(term) for term in self.fit.keys}
@@ -87,7 +93,7 @@ class Newton(Solver):
         self.fit.refresh()
         self.write(exactly=True)
 
-    def follow_network(self) -> bool:
+    def follow_network(self, tables: Mapping[Term, Array] | None = None) -> bool:
         """Have a smoother for each kept term and no other, and say whether that was news."""
         kept, known = self.network.kept(), set(self.fit.keys)
         if known == set(kept):
@@ -97,19 +103,24 @@ class Newton(Solver):
         # In the order of their names, the terms' fit does not depend on the order of the columns.
         names = self.job.model.encoder.schema.names
         new = [term for term in kept if term not in known]
-        new.sort(key=lambda term: sorted(names[each] for each in term.features))
+        new.sort(
+            key=lambda t: (bool(tables) and len(t.sides), sorted(names[f] for f in t.features))
+        )
         for term, design in designs(new, self.positions).items():
-            self.fit.add(term, design, self._axes(term), term.prior)
+            table = tables[term].reshape(design.shape[1], -1) if tables else None
+            self.fit.add(term, design, self._axes(term), term.prior, table)
         self.fit.refresh()
         return True
 
     def _axes(self, term: Term) -> list[Axis]:
-        """The axes on which a term is smooth. A pair follows its monotone parent's rises."""
-        axes = term.axes
-        for each in self.network.guarantees if len(axes) > 1 else ():
-            parent = self.network.mains.all[each.feature]
-            if each.is_monotone and each.feature in term.features and parent in self.fit.keys:
-                axes[term.features.index(each.feature)] = each.room(self.fit.table(parent))
+        """Those on which a term is smooth. An interaction follows its monotone parent's rises."""
+        parents = self.network.mains.terms(term.features) if len(term.sides) > 1 else ()
+        curves = {each.slot: self.fit.table(each) for each in parents if each in self.fit.keys}
+        axes = term.smooth_axes(curves)
+        for each in self.network.guarantees:
+            if each.is_monotone and each.feature in curves:
+                place = term.features.index(each.feature)
+                axes[place] = each.room(axes[place], curves[each.feature])
         return axes
 
     def write(self, exactly: bool = False) -> None:
@@ -146,10 +157,16 @@ class Newton(Solver):
 
     def has_solved(self, terms: Collection[Term]) -> bool:
         """A callback may have put back a checkpoint with other terms, or moved their sides."""
+        return set(self.fit.keys) == set(terms) and not self._moved(terms)
+
+    def _moved(self, terms: Collection[Term]) -> list[Term]:
         some, own = self.rows.positions[:64], {term: term for term in self.fit.keys}
-        return own.keys() == set(terms) and all(
-            abs(term.design(some) - own[term].design(some)).max() < 1e-3 for term in terms
-        )
+        return [
+            t
+            for t in terms
+            if t in own
+            and (t.shape != own[t].shape or abs(t.design(some) - own[t].design(some)).max() > 1e-3)
+        ]
 
     def give_back(self, tables: dict[Term, Array], intercept: Array) -> None:
         """Add the spare rows' pull to the network's final tables and intercept, in place."""

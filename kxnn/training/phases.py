@@ -8,6 +8,7 @@ from typing import Any
 import keras
 import numpy as np
 
+from kxnn.newton.penalised import PenalisedFit
 from kxnn.newton.selection import Standing
 from kxnn.terms.term import Term, contributions
 from kxnn.training.job import Job, Solver
@@ -53,17 +54,17 @@ class Run:
             `add(kind, columns)` starts new interactions.
         earlier: The terms that earlier phases chose, which this one does not judge.
         rng: The fit's random numbers.
-        notes: A dict in which the phase's callbacks keep their state. It ends with the phase.
+        notes: A dict in which the callbacks keep their state. It ends with the fit.
         stop_phase: Set it to end the round.
         is_undone: Set it if the round ends with the weights that it began with.
     """
 
-    def __init__(self, job: Job, phase: Phase, solver: Solver) -> None:
+    def __init__(self, job: Job, phase: Phase, solver: Solver, notes: dict[str, Any]) -> None:
         self._job, self._solver = job, solver
         self._judged = job.data.validation or job.data.train
         self.phase, self.round, self.network, self.rng = phase, 0, job.network, job.rng
         self.earlier: set[Term] = set()
-        self.notes: dict[str, Any] = {}
+        self.notes = notes
         self.stop_phase = self.is_undone = False
 
     def rows(self) -> Any:
@@ -81,6 +82,10 @@ class Run:
     def standings(self) -> dict[Term, Standing]:
         """The same, with each term's `worth`: the nats that it should gain on as many new rows."""
         return self._solver.standings()
+
+    def solved(self) -> PenalisedFit:
+        """The kept terms as a penalised fit of `rows`, to be read and not changed."""
+        return self._solver.solved()
 
     def losses(self) -> Array:
         """Each validation row's loss; each training row's where there is no validation."""

@@ -68,6 +68,38 @@ def test_fits_through_interpret(houses, prices, sold):
     assert np.std(counts.predict(houses, exposure=years) / years - prices) < 0.5 * prices.std()
 
 
+def test_three_way_terms(houses, prices, tmp_path):
+    houses, triples = houses.astype({"district": object}), [(4, 2, 0), (1, 2, 3), (0, 1)]
+    options = QUICK | {"interactions": triples, "max_interaction_bins": 8}
+    booster = ExplainableBoostingRegressor(**options).fit(houses, prices)
+    kxnn.from_ebm(booster).save(tmp_path / "m.keras")
+    model = keras.saving.load_model(tmp_path / "m.keras")
+    houses.loc[:1, "district"] = ["moon", None]
+    assert_allclose(model.predict(houses), booster.predict(houses), rtol=1e-6)
+    own = booster.eval_terms(houses)[:, booster.term_features_.index((4, 2, 0))]
+    assert_allclose(model.explain(houses)["area & district & income"], own, atol=1e-4)
+    assert model.terms().kind.tolist().count("triple") == 2
+    kxnn.report(model, houses, prices, tmp_path / "report.html")
+    options["interactions"] = [(0, 1, 2, 3)]
+    with pytest.raises(ValueError, match="four or more"):
+        kxnn.from_ebm(ExplainableBoostingRegressor(**options).fit(houses, prices))
+
+
+def test_fewer_terms_are_boosted_anew(houses, prices):
+    options = QUICK | {"max_rounds": 300}
+    booster = ExplainableBoostingRegressor(**options).fit(
+        houses.astype({"district": object}), prices
+    )
+    converted = kxnn.from_ebm(booster)
+    small = (
+        converted.simplified(houses, prices, 2),
+        fit(kxnn.EBM(options=options, max_terms=2), houses, prices),
+    )
+    for model in small:
+        assert set(model.terms().term) == set(converted.terms().term[:2])
+        assert model.evaluate(houses, prices) < 0.5 * prices.var()
+
+
 def test_needs_a_fitted_ebm():
     with pytest.raises(TypeError, match="fitted"):
         kxnn.from_ebm(ExplainableBoostingRegressor())

@@ -59,7 +59,7 @@ def worst_violation(predict, rows):
 @pytest.mark.parametrize(
     ("name", "init"),
     [
-        *((n, "newton") for n in ("gaminet", "gamnet", "nam", "triplenet")),
+        *((n, "newton") for n in ("gaminet", "gamnet", "nam", "hybridnet")),
         ("gaminet", "random"),
         ("nam", "random"),
     ],

@@ -1,0 +1,115 @@
+"""What a fit leaves unexplained, with its terms free to give way to a newcomer."""
+
+from collections.abc import Collection, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+from scipy import linalg
+
+from kxnn.newton.overlap import joint_sizes
+from kxnn.newton.penalised import PenalisedFit
+from kxnn.utils.types import Array
+
+JITTER = 2e-5
+"""Covers float32's rounding where functions are collinear."""
+NEEDED = 1.0
+"""The nats of evidence that a term needs to stay beside a newcomer."""
+
+
+class Belief(NamedTuple):
+    """A normal posterior of some terms' coefficients."""
+
+    mean: Array
+    covariance: Array
+    prior_precision: Array
+    places: dict[Any, slice]
+
+    def evidence(self, key: Any) -> float:
+        """For a term, given the others: its prior density at 0 over its posterior's."""
+        own = self.places[key]
+        mean, block = self.mean[own], self.covariance[own, own]
+        volume = np.linalg.slogdet(block)[1] + np.log(self.prior_precision[own]).sum()
+        return (mean @ np.linalg.solve(block, mean) + volume) / 2
+
+    def without(self, key: Any) -> "Belief":
+        own = self.places[key]
+        gain = np.linalg.solve(self.covariance[own, own], self.covariance[own]).T
+        mean, covariance = (each - gain @ each[own] for each in (self.mean, self.covariance))
+        return self._replace(mean=mean, covariance=covariance)
+
+
+class Leftover:
+    """Some rows of one output as a regression, in which a fit's terms are marginalised out.
+
+    With B the terms' weighted basis and H = BᵀB + P their posterior precision, the noise then has
+    the precision K⁻¹ = I − B H⁻¹ Bᵀ. The terms in `absent` are taken out of the fit first.
+    Functions of the rows are (functions, rows), in float32.
+    """
+
+    def __init__(
+        self, fit: PenalisedFit, output: int, rows: Array, absent: Collection[Any]
+    ) -> None:
+        gradient, weights = (each[rows] for each in fit.problem().of(output)[:2])
+        present = dict(fit.outputs[output].smoothers)
+        for smoother in [present.pop(key) for key in absent]:
+            gradient += weights * (smoother.design[rows] @ smoother.table)
+        sizes = joint_sizes(list(present.values()))
+        ends = np.cumsum([1, *sizes])
+        self.places = {key: slice(*ends[place : place + 2]) for place, key in enumerate(present)}
+        heads = [(s, k) for s, k in zip(present.values(), sizes, strict=True) if k]
+
+        self.roots = np.sqrt(weights).astype("float32")
+        parts = [(s.design[rows] @ s.spectrum.basis[:, :k]).T for s, k in heads]
+        self.basis = np.concatenate([np.ones((1, len(rows))), *parts], dtype="float32")
+        self.basis *= self.roots
+        self.precision = np.concatenate([[0], *(s.precision[:k] for s, k in heads)])
+        gram = (self.basis @ self.basis.T).astype(float)
+        hessian = gram + np.diag(self.precision + JITTER * gram.diagonal() + 1e-12)
+        self.lower = linalg.cholesky(hessian, lower=True)
+
+        at = np.concatenate([[0], *(s.coefficients[:k] for s, k in heads)])
+        residuals = (gradient / (self.roots + 1e-30)).astype("float32")
+        step = linalg.cho_solve((self.lower, True), self.basis @ residuals - self.precision * at)
+        self.mean, self.residuals = at + step, residuals - step.astype("float32") @ self.basis
+
+    def regress(self, functions: Array) -> tuple[Array, Array]:
+        """The functions' scores and their information. Leading axes are separate candidates."""
+        weighted = functions * self.roots
+        shared = self._whitened(weighted).T.reshape(*functions.shape[:-1], -1)
+        gram = (weighted @ weighted.swapaxes(-1, -2)) * (1 + JITTER * np.eye(functions.shape[-2]))
+        return (weighted @ self.residuals).astype(float), gram - shared @ shared.swapaxes(-1, -2)
+
+    def beside(self, functions: Array, precision: Array) -> Belief:
+        """The terms' posterior once these functions have joined them, with this prior precision."""
+        scores, information = self.regress(functions)
+        root = linalg.solve_triangular(self.lower, np.eye(len(self.lower)), lower=True)
+        taken = root.T @ self._whitened(functions * self.roots)
+        gain = np.linalg.solve(information + np.diag(precision), taken.T).T
+        covariance = root.T @ root + gain @ taken.T
+        return Belief(self.mean - gain @ scores, covariance, self.precision, self.places)
+
+    def noise(self, parts: Array) -> Array:
+        """By how much the score of each of these fitted functions is noisier than the dispersion
+        says, as where it rests on a few large residuals."""
+        weighted = parts * self.roots
+        taken = linalg.cho_solve((self.lower, True), self.basis @ weighted.T).astype("float32")
+        own = weighted - taken.T @ self.basis
+        squares = (self.residuals - own.sum(axis=0)) ** 2
+        return np.maximum(own**2 @ squares / (np.sum(own**2, axis=1) + 1e-30), 1)
+
+    def _whitened(self, weighted: Array) -> Array:
+        overlap = self.basis @ weighted.reshape(-1, len(self.roots)).T
+        return linalg.solve_triangular(self.lower, overlap, lower=True, check_finite=False)
+
+
+def needless(beliefs: Sequence[Belief], keys: Collection[Any]) -> dict[Any, float]:
+    """Those of these terms that can go, one after the other, with the nats that each saves."""
+
+    def evidence(key: Any) -> float:
+        return sum(each.evidence(key) for each in beliefs)
+
+    savings = {}
+    for key in sorted(keys, key=evidence):
+        if (nats := evidence(key)) < NEEDED:
+            savings[key], beliefs = -nats, [each.without(key) for each in beliefs]
+    return savings
