@@ -5,15 +5,12 @@ from typing import Any
 
 import numpy as np
 
-from kxnn.newton.selection import Standing
+from kxnn.newton.belief import least_worth
 from kxnn.terms.term import Term
 from kxnn.training.phases import PhaseCallback, Run
 
 AT_ONCE = 8
 """One in so many terms may go between two refits."""
-SAFE = 10
-"""Terms that go together could each stand in for the other. So beyond the first, none may explain
-more by itself than this many times what the next to go is worth."""
 
 
 class Simplifying(PhaseCallback):
@@ -69,16 +66,10 @@ def fewer_terms(run: Run, most: int) -> Iterator[list[Term]]:
         if not free:
             return
         lot = min(max(count // AT_ONCE, 1), count - most)
-        if standings := run.standings():
-            dropped = _least_worth(free, standings, lot)
+        if run.phase.newton:
+            dropped = least_worth(run.solved(), free, lot)
         else:
             effects = network.effects()
             dropped = sorted(free, key=lambda term: np.sum(effects[term].deviation ** 2))[:lot]
         network.drop(dropped)
         yield dropped
-
-
-def _least_worth(terms: list[Term], standings: dict[Term, Standing], most: int) -> list[Term]:
-    first, *others = sorted(terms, key=lambda term: standings[term].worth)[: most + 1]
-    limit = SAFE * standings[others.pop()].worth if others else 0
-    return [first, *(term for term in others if standings[term].size < limit)]

@@ -1,41 +1,18 @@
 """What a fit leaves unexplained, with its terms free to give way to a newcomer."""
 
-from collections.abc import Collection, Sequence
-from typing import Any, NamedTuple
+from collections.abc import Collection
+from typing import Any
 
 import numpy as np
 from scipy import linalg
 
+from kxnn.newton.belief import Belief, slices
 from kxnn.newton.overlap import joint_sizes
 from kxnn.newton.penalised import PenalisedFit
 from kxnn.utils.types import Array
 
 JITTER = 2e-5
 """Covers float32's rounding where functions are collinear."""
-NEEDED = 1.0
-"""The nats of evidence that a term needs to stay beside a newcomer."""
-
-
-class Belief(NamedTuple):
-    """A normal posterior of some terms' coefficients."""
-
-    mean: Array
-    covariance: Array
-    prior_precision: Array
-    places: dict[Any, slice]
-
-    def evidence(self, key: Any) -> float:
-        """For a term, given the others: its prior density at 0 over its posterior's."""
-        own = self.places[key]
-        mean, block = self.mean[own], self.covariance[own, own]
-        volume = np.linalg.slogdet(block)[1] + np.log(self.prior_precision[own]).sum()
-        return (mean @ np.linalg.solve(block, mean) + volume) / 2
-
-    def without(self, key: Any) -> "Belief":
-        own = self.places[key]
-        gain = np.linalg.solve(self.covariance[own, own], self.covariance[own]).T
-        mean, covariance = (each - gain @ each[own] for each in (self.mean, self.covariance))
-        return self._replace(mean=mean, covariance=covariance)
 
 
 class Leftover:
@@ -54,8 +31,7 @@ class Leftover:
         for smoother in [present.pop(key) for key in absent]:
             gradient += weights * (smoother.design[rows] @ smoother.table)
         sizes = joint_sizes(list(present.values()))
-        ends = np.cumsum([1, *sizes])
-        self.places = {key: slice(*ends[place : place + 2]) for place, key in enumerate(present)}
+        self.places = slices(present, sizes)
         heads = [(s, k) for s, k in zip(present.values(), sizes, strict=True) if k]
 
         self.roots = np.sqrt(weights).astype("float32")
@@ -100,16 +76,3 @@ class Leftover:
     def _whitened(self, weighted: Array) -> Array:
         overlap = self.basis @ weighted.reshape(-1, len(self.roots)).T
         return linalg.solve_triangular(self.lower, overlap, lower=True, check_finite=False)
-
-
-def needless(beliefs: Sequence[Belief], keys: Collection[Any]) -> dict[Any, float]:
-    """Those of these terms that can go, one after the other, with the nats that each saves."""
-
-    def evidence(key: Any) -> float:
-        return sum(each.evidence(key) for each in beliefs)
-
-    savings = {}
-    for key in sorted(keys, key=evidence):
-        if (nats := evidence(key)) < NEEDED:
-            savings[key], beliefs = -nats, [each.without(key) for each in beliefs]
-    return savings

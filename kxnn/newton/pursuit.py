@@ -10,7 +10,8 @@ import numpy as np
 from numpy.polynomial import chebyshev
 
 from kxnn.maths import directions as steps
-from kxnn.newton.leftover import Belief, Leftover, needless
+from kxnn.newton.belief import Belief, needless
+from kxnn.newton.leftover import Leftover
 from kxnn.newton.selection import DECISIVE
 from kxnn.utils.types import Array
 
