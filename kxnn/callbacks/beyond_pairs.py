@@ -44,6 +44,8 @@ class BeyondPairs(PhaseCallback):
         directions, replaced = pursued(run, fit, ridges, scores) if ridges else (np.zeros(0), [])
         if _is_sparse_after_all(fit, replaced):
             judge_strictly(run)
+        # Until something may have taken their place, GAMI-Net's terms are not judged again.
+        run.earlier = set() if run.round or directions.size else set(network.kept())
         if new:
             network.add(Triple.kind, new)
         if ridges and directions.size:

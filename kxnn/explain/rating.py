@@ -8,7 +8,6 @@ import numpy as np
 import pandas as pd
 
 from kxnn.explain.labels import slot_name, slot_names
-from kxnn.explain.tables import direction_table
 from kxnn.maths.axes import interpolation
 from kxnn.maths.banding import band_starts
 from kxnn.terms.fitted import Fitted
@@ -33,7 +32,7 @@ class RatingTables(Mapping[str, pd.DataFrame]):
     gap: pd.DataFrame
     """By term, the root mean square and the largest gap to the network, on the scale of η."""
     indices: pd.DataFrame
-    """For ridge models: a ridge's index is Σ weight × (value clipped to low and high - mean).
+    """A ridge's index is Σ weight × (value clipped to low and high - mean).
 
     A blank or a special code adds 0 to it.
     """
@@ -161,10 +160,9 @@ def _sizes(errors: Array, weights: Array) -> tuple[float, float]:
 
 
 def _index_formulas(fitted: Fitted) -> pd.DataFrame:
-    rows = []
-    for ridge, weights in direction_table(fitted, raw=True).items():
-        for name, weight in weights[weights != 0].items():
-            column = fitted.schema.columns[fitted.schema.names.index(name)]
-            mean_and_ends = column.from_standard(np.append(0, column.axis.standard[[0, -1]]))
-            rows.append((ridge, name, weight, *mean_and_ends))
+    rows = [
+        (name, column.name, *numbers)
+        for name, term in fitted.named.items()
+        for column, *numbers in term.summands()
+    ]
     return pd.DataFrame(rows, columns=["ridge", "feature", "weight", "mean", "low", "high"])

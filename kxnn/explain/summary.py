@@ -4,6 +4,7 @@ import pandas as pd
 
 from kxnn.data.column import Column
 from kxnn.data.schema import Schema
+from kxnn.explain.formulas import formula
 from kxnn.terms.fitted import Fitted
 
 LEVELS_SHOWN = 5
@@ -23,7 +24,7 @@ def describe_terms(fitted: Fitted, model_name: str) -> str:
     what = target.describe() if target.outputs == 1 else ", ".join(target.output_names)
     lines = [f"{model_name} for {what}, {target.family.name}, with {len(terms)} terms"]
     for name, term in fitted.named.items():
-        index = f", where index = {formula}" if (formula := term.formula()) else ""
+        index = f", where index = {formula(term)}" if term.summands() else ""
         lines.append(f"{fitted.importances[term]:7.1%}  {name}{index}")
     return "\n".join(lines)
 

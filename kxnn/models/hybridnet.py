@@ -14,6 +14,7 @@ from kxnn.maths.kernels import Prior
 from kxnn.models.gaminet import GAMINet, number_pairs
 from kxnn.terms.group import Terms
 from kxnn.terms.ridges import Ridges, ridge_columns
+from kxnn.terms.sides import Side
 from kxnn.terms.triples import Triples
 from kxnn.training.phases import Phase
 from kxnn.utils.checks import check_count
@@ -52,7 +53,8 @@ class HybridNet(GAMINet):
             projection = Projection(
                 self.n_ridges, seed=self.seed, name="projection", dtype=self.dtype
             )
-            groups.append(Ridges(schema, columns, projection, Prior(), 0.0, False, **network))
+            sides = [Side.clipped(schema.columns[each], each) for each in columns]
+            groups.append(Ridges(schema, sides, projection, Prior(), 0.0, False, **network))
             groups[-1].set_kept(range(self.n_ridges), False)
         return groups
 

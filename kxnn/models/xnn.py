@@ -11,6 +11,7 @@ from kxnn.models.additive import AdditiveModel
 from kxnn.terms.group import Terms
 from kxnn.terms.mains import MainEffects
 from kxnn.terms.ridges import DIRECTIONS, Ridges, ridge_columns
+from kxnn.terms.sides import Side
 from kxnn.training.phases import Phase
 from kxnn.utils.checks import check_size
 from kxnn.utils.types import register
@@ -83,7 +84,8 @@ class RidgeModel(AdditiveModel):
             "monotone": "increasing" if self.monotone_ridges else None,
         }
         options = Prior(self.ridge_df), self.setting("l1_output"), self.init == "random"
-        return [mains, Ridges(schema, numeric, projection, *options, **network)]
+        sides = [Side.whole(schema.columns[each], each) for each in numeric]
+        return [mains, Ridges(schema, sides, projection, *options, **network)]
 
     def make_phases(self) -> list[Phase]:
         kinds = ["main", "ridge"]

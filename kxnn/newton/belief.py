@@ -58,7 +58,7 @@ def least_worth(fit: PenalisedFit, keys: Collection[Any], count: int) -> list[An
 
     So two terms that stand in for each other do not both go.
     """
-    beliefs, apart, found = [], dict.fromkeys(keys, 0.0), []
+    beliefs, apart, found = [], dict.fromkeys(keys, 0.0), list[Any]()
     for part, weights in zip(fit.outputs, fit.problem().weights.T, strict=True):
         posterior = part.posterior(weights)
         joint, lower = posterior.joint, posterior.covariance

@@ -15,6 +15,7 @@ from kxnn import plots
 from kxnn.data.frames import by_position
 from kxnn.explain import summary
 from kxnn.explain.cancelling import MOST_ROWS, cancelling_terms
+from kxnn.explain.formulas import formula
 from kxnn.models import AdditiveModel
 from kxnn.plots.style import png
 from kxnn.reporting.scores import Outcome, outcomes
@@ -82,7 +83,7 @@ def report(
         calibrations=[_image(each.calibration()) for each in results if len(each.groups) > 1],
         columns=columns.to_numpy().tolist(),
         terms=terms.to_numpy().tolist(),
-        formulas={name: term.formula() for name, term in model.fitted().named.items()},
+        formulas={name: formula(term) for name, term in model.fitted().named.items()},
         importances=[_image(plots.importance(model, by, top=15)) for by in ("term", "feature")],
         sheets=sheets,
         training=[

@@ -15,7 +15,7 @@ from kxnn.layers import _grids as grids
 from kxnn.maths.axes import Axis, at_positions, interpolation, padded
 from kxnn.maths.shapes import Requirement, rises
 from kxnn.terms.sides import Side
-from kxnn.terms.term import Effect, Term
+from kxnn.terms.term import Effect, Summand, Term
 from kxnn.utils.types import Array, Tensor
 
 
@@ -119,11 +119,12 @@ class Ridge(Term):
     def direction(self) -> pd.Series:
         return pd.Series(self.sides[0].weights, [each.column.name for each in self.sides[0].inputs])
 
-    def formula(self) -> str:
-        (side,), parts = self.sides, []
-        for place in np.argsort(-np.abs(side.weights), kind="stable"):
-            parts.append(_summand(side.inputs[place].column, side.weights[place]))
-        return " ".join(parts).removeprefix("+ ")
+    def summands(self) -> list[Summand]:
+        (side,), found = self.sides, []
+        for each, weight in zip(side.inputs, side.weights, strict=True):
+            limits = each.column.from_standard(np.append(0, each.axis.standard[[0, -1]]))
+            found.append(Summand(each.column, weight * each.column.slope, *limits))
+        return sorted(found, key=lambda each: -abs(each.weight) / each.column.slope)
 
     def picture(self, effect: Effect) -> tuple[tuple[Side, ...], Effect]:
         """A ridge along one column is drawn in that column's units."""
@@ -134,20 +135,6 @@ class Ridge(Term):
         knots = tuple(column.from_standard(side.axis.standard))
         column = replace(column, axis=side.axis, knots=knots, codes=(), has_blank=False)
         return (Side.whole(column, side.feature),), effect
-
-
-def _summand(column: Column, weight: float) -> str:
-    """A column's part of an index, such as "+ 0.05 × (age − 41.3)". Times are in days."""
-    weight, mean = weight * column.slope, float(column.from_standard(np.zeros(1))[0])
-    sign, unit = "+" if weight > 0 else "−", ""
-    if column.kind == "number":
-        # The mean is exact to a ten-thousandth of the column's spread.
-        rounded = round(abs(mean), 4 + int(np.ceil(np.log10(column.slope))))
-        shift = f"{'−' if mean >= 0 else '+'} {rounded:.15g}"
-    else:
-        time = (pd.Timestamp if column.kind == "date" else pd.Timedelta)(round(mean), unit="s")
-        weight, unit, shift = weight * 86_400, "days", f"− {time}"
-    return f"{sign} {abs(weight):.4g} × {unit}({column.name} {shift})"
 
 
 def standard_values(sides: Sequence[Side], positions: Array) -> Array:

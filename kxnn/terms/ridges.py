@@ -31,7 +31,7 @@ def ridge_columns(schema: Schema, apart: Collection[str]) -> list[int]:
 
 
 class Ridges(Terms):
-    """Ridge functions of a projection of `columns`.
+    """Ridge functions of a projection of the columns of some `sides`.
 
     With `follows`, their grids follow the batches while W moves, as they must from a random start.
     """
@@ -41,7 +41,7 @@ class Ridges(Terms):
     def __init__(
         self,
         schema: Schema,
-        columns: Sequence[int],
+        sides: Sequence[Side],
         projection: Projection,
         prior: Prior,
         l1: float,
@@ -50,10 +50,10 @@ class Ridges(Terms):
     ) -> None:
         networks = Subnetworks(knots=128, name="networks", **network)
         super().__init__(Ridge.kind, networks, projection.units, l1)
-        projection.build((None, len(columns)))
+        projection.build((None, len(sides)))
         self.projection, self.capacity = projection, projection.units
-        self.unbound, self.prior, self.follows = tuple(columns), prior, follows
-        self.sides = tuple(Side.whole(schema.columns[each], each) for each in columns)
+        self.sides, self.prior, self.follows = tuple(sides), prior, follows
+        self.unbound = tuple(side.feature for side in sides)
         self.standardise = standardiser(self.sides, range(len(schema.columns)), self.dtype)
 
     def terms(self, slots: Sequence[int]) -> list[Term]:

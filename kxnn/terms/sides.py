@@ -1,7 +1,7 @@
 """The axes of a term's table, and how a row finds its place on each."""
 
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -41,6 +41,17 @@ class Side:
         """With one slot for all numbers, beside those of the codes and the blank."""
         places = np.maximum(np.arange(column.axis.size) + 1.0 - column.axis.knots, 0)
         return cls(column, feature, column.axis.flattened(), places)
+
+    @classmethod
+    def clipped(cls, column: Column, feature: int) -> "Side":
+        """With standardised values that are exactly straight between two knots, and flat beyond.
+
+        A column's own level off in a long tail, somewhere between two knots.
+        """
+        standard = column.axis.standard
+        straight = np.flatnonzero(np.diff(standard) / np.diff(column.knots) > 0.999 * column.slope)
+        standard = standard.clip(standard[straight[0]], standard[straight[-1] + 1])
+        return cls(column, feature, replace(column.axis, standard=standard))
 
     def locate(self, positions: Array) -> Array:
         """Rows' positions on the axis, from the encoder's."""

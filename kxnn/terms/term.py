@@ -9,6 +9,7 @@ import pandas as pd
 from keras import ops
 from scipy import sparse
 
+from kxnn.data.column import Column
 from kxnn.layers import _grids as grids
 from kxnn.maths.axes import Axis, interpolation
 from kxnn.maths.kernels import Prior
@@ -32,6 +33,16 @@ class Effect(NamedTuple):
 
     def scaled(self, scale: Any) -> "Effect":
         return Effect(self.values * scale, self.errors * scale, self.mass, self.deviation * scale)
+
+
+class Summand(NamedTuple):
+    """A column's part of an index: weight × (value clipped to low and high − mean)."""
+
+    column: Column
+    weight: float
+    mean: float
+    low: float
+    high: float
 
 
 @dataclass(frozen=True)
@@ -137,9 +148,9 @@ class Term:
         """Its weights on the standardised columns, if it has any."""
         return None
 
-    def formula(self) -> str | None:
-        """How a row's place on its side follows from the raw columns, unless that is plain."""
-        return None
+    def summands(self) -> list[Summand]:
+        """The parts of its index in raw units, if it has one, the largest first."""
+        return []
 
     def shown(self, effect: Effect) -> tuple[Self, Effect]:
         """The form that tables show."""

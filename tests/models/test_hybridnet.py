@@ -35,6 +35,19 @@ def kinds(model):
     return {(row.kind, "".join(row.features)) for row in model.terms().itertuples()}
 
 
+def formula(model):
+    lines = []
+    model.summary(lines.append)
+    return re.search("ridge 1, where index = (.*)", lines[0])[1]
+
+
+def by_hand(model, x):
+    """The first ridge's contributions, from its printed formula and its table."""
+    text, curve = formula(model).replace("×", "*").replace("−", "-"), model.effect("ridge 1")
+    index = eval(text, {"min": np.minimum, "max": np.maximum}, dict(x))
+    return np.interp(index, curve["index"], curve.effect)
+
+
 @pytest.fixture(scope="module")
 def hybrid():
     x, _, y = four_kinds()
@@ -51,21 +64,23 @@ def test_a_ridge_has_exact_zeros_and_its_formula_in_raw_units(hybrid):
     raw = hybrid.directions(raw=True)["ridge 1"]
     assert raw.index[raw != 0].tolist() == ["g", "h", "i"]
     assert_allclose(raw[["h", "i"]] / raw.g, [-1.5e-4, 15], rtol=0.05)
-    lines, x = [], four_kinds(200, seed=1)[0]
-    hybrid.summary(lines.append)
-    formula = re.search("index = (.*)", lines[0])[1]
-    index = x.eval(formula.replace("×", "*").replace("−", "-"))
-    curve = hybrid.effect("ridge 1")
-    by_hand = np.interp(index, curve["index"], curve.effect)
-    assert_allclose(by_hand, hybrid.explain(x)["ridge 1"], atol=5e-3)
+    x = four_kinds(200, seed=1)[0]
+    assert_allclose(by_hand(hybrid, x), hybrid.explain(x)["ridge 1"], atol=5e-3)
+
+
+def test_a_formula_shows_where_a_long_tail_is_cut_off():
+    x, _, y = four_kinds()
+    x.loc[:9, "g"] = np.geomspace(71, 1e5, 10)
+    model = fit(kxnn.HybridNet(), x, y)
+    assert "min(g, " in formula(model)
+    assert_allclose(by_hand(model, x), model.explain(x)["ridge 1"], atol=5e-3)
 
 
 def test_a_date_counts_in_days_in_a_formula():
     x, _, y = four_kinds()
     dates = pd.Timestamp("2020-01-01") + pd.to_timedelta(100 * x.i, "D")
-    model, lines = fit(kxnn.HybridNet(), x.assign(i=dates), y), []
-    model.summary(lines.append)
-    per_day = float(re.search(r"(\S+) × days\(i − 20(19-12|20-01)", lines[0])[1])
+    model = fit(kxnn.HybridNet(), x.assign(i=dates), y)
+    per_day = float(re.search(r"(\S+) × days\(i − 20(19-12|20-01)", formula(model))[1])
     assert per_day == pytest.approx(model.directions()["ridge 1"].i / (100 * x.i.std()), 0.01)
 
 
