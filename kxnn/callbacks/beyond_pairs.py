@@ -4,7 +4,7 @@ from math import comb
 
 import numpy as np
 
-from kxnn.callbacks.directions import pursued
+from kxnn.callbacks.directions import RidgePursuit
 from kxnn.callbacks.pruning import judge_strictly
 from kxnn.callbacks.screening import best_candidates, screened_rows, strengths
 from kxnn.newton.pair_scores import Scores, smooth_functions
@@ -26,8 +26,8 @@ MANY_REPLACED = 3
 class BeyondPairs(PhaseCallback):
     """At the start of each round, adds the triples and the ridges that promise most.
 
-    Both kinds see the same residuals, so neither hides the other, and the fit decides between
-    them. A kind is searched again for as long as it gains terms.
+    Both kinds are sought in the same residuals, so neither hides the other. Then a ridge must beat
+    the new triples too. A kind is searched again for as long as it gains terms.
     """
 
     def on_phase_begin(self, run: Run) -> None:
@@ -41,18 +41,18 @@ class BeyondPairs(PhaseCallback):
         fit, triples, ridges = run.solved(), due.get(Triple.kind), due.get(Ridge.kind)
         scores = _triple_scores(run, fit, triples) if triples else None
         new = best_candidates(run, triples, scores, None, LEAST_SCORE) if triples else []
-        directions, replaced = pursued(run, fit, ridges, scores) if ridges else (np.zeros(0), [])
-        if _is_sparse_after_all(fit, replaced):
-            judge_strictly(run)
-        # Until something may have taken their place, GAMI-Net's terms are not judged again.
-        run.earlier = set() if run.round or directions.size else set(network.kept())
+        pursuit, before = RidgePursuit(run, ridges) if ridges else None, set(network.kept())
+        has_ridges = pursuit is not None and pursuit.search(fit, scores)
         if new:
             network.add(Triple.kind, new)
-        if ridges and directions.size:
-            ridges.start(directions, run.rows(), run.rng)
+        if pursuit and has_ridges:
+            replaced = pursuit.contest(fit := run.solved())
+            if _is_sparse_after_all(fit, replaced):
+                judge_strictly(run)
             network.prune(set(replaced) - network.needed())
-        # Terms that were there before the first round come from a backup.
-        run.stop_phase = not (new or directions.size or (run.round < 2 and any(counts.values())))
+        # Until something may have taken their place, GAMI-Net's terms are not judged again.
+        run.earlier = set() if run.round or network.kept([Ridge.kind]) else before
+        run.stop_phase = not (new or network.kept([Triple.kind, Ridge.kind]))
         if run.round == 1 and not run.stop_phase:
             network.revive_mains()  # The first round's terms have lowered the noise.
 
@@ -76,5 +76,6 @@ def _triple_scores(run: Run, fit: PenalisedFit, triples: Triples) -> Scores | No
 def _is_sparse_after_all(fit: PenalisedFit, replaced: list[Term]) -> bool:
     """Whether it only seemed to need terms of every size, as long as it lacked its ridges."""
     doubtful = {term for term in fit.keys if fit.standing(term).evidence < CERTAIN}
-    certain, left = len(set(replaced) - doubtful), len(doubtful.difference(replaced))
+    left = sum(term.kind != Triple.kind for term in doubtful.difference(replaced))
+    certain = len(set(replaced) - doubtful)
     return certain >= max(left / 2, MANY_REPLACED)

@@ -1,5 +1,7 @@
 """Chooses the ridges' directions: all at once, or beside other terms."""
 
+from itertools import product
+
 import numpy as np
 
 from kxnn.callbacks.screening import strengths
@@ -42,51 +44,63 @@ class DirectionSearch(PhaseCallback):
             search.find(self.sparsity)
 
 
-def pursued(
-    run: Run, fit: PenalisedFit, ridges: Ridges, triples: Scores | None
-) -> tuple[Array, list[Term]]:
-    """The present ridges' directions, refined, with any new ones; and the terms they replace."""
-    rows, present = run.rows(), ridges.directions()[:, slots_of(ridges.kept())]
-    promise = np.where(present.any(axis=1), np.inf, strengths(run)[list(ridges.unbound)])
-    most = max(PURSUED_FEATURES, np.isinf(promise).sum())
-    searched = np.sort(np.argsort(-promise, kind="stable")[:most])
-    sides, some = [ridges.sides[i] for i in searched], run.rng.permutation(len(rows))[:PURSUED_ROWS]
-    x, features = standard_values(sides, rows.positions[some]), [side.feature for side in sides]
-    run.notes.setdefault("candidates", {})[Ridge.kind] = len(sides) ** 2
+class RidgePursuit:
+    """One round's search for ridges beside other terms, in some of the rows and columns."""
 
-    def pursuit(absent: list[Term]) -> Pursuit:
-        outputs = range(len(fit.outputs))
-        return Pursuit(x, [Leftover(fit, each, some, ridges.kept() + absent) for each in outputs])
+    def __init__(self, run: Run, ridges: Ridges) -> None:
+        self.run, self.ridges = run, ridges
+        rows, present = run.rows(), ridges.directions()[:, slots_of(ridges.kept())]
+        promise = np.where(present.any(axis=1), np.inf, strengths(run)[list(ridges.unbound)])
+        most = max(PURSUED_FEATURES, np.isinf(promise).sum())
+        self.searched = np.sort(np.argsort(-promise, kind="stable")[:most])
+        self.some = run.rng.permutation(len(rows))[:PURSUED_ROWS]
+        sides = [ridges.sides[each] for each in self.searched]
+        self.x = standard_values(sides, rows.positions[self.some])
+        self.features, self.found = [side.feature for side in sides], present[self.searched]
+        run.notes.setdefault("candidates", {})[Ridge.kind] = len(sides) ** 2
 
-    rivals = {
-        term: np.isin(features, term.features)
-        for term in fit.keys
-        if term.kind != Ridge.kind and not term.is_forced and {*term.features} <= {*features}
-        if fit.standing(term).signs > DECISIVE
-    }
-    first, starts = pursuit([]), _starts(run, fit, x, some, features, triples)
-    found, replaced = first.contested(
-        first.grown(present[searched], starts, ridges.capacity), rivals
-    )
-    if replaced:
-        found = pursuit(replaced).polished(found)
-    directions = np.zeros((len(present), found.shape[1]))
-    directions[searched] = found
-    return directions, replaced
+    def search(self, fit: PenalisedFit, triples: Scores | None) -> bool:
+        """Refine the present directions, look for more, and say whether there are any."""
+        starts = self._starts(fit, triples)
+        self.found = self._pursuit(fit, []).grown(self.found, starts, self.ridges.capacity)
+        return bool(self.found.size)
 
+    def contest(self, fit: PenalisedFit) -> list[Term]:
+        """Start the ridges that beat this fit's other terms, and return those that they replace."""
+        rivals = {
+            term: np.isin(self.features, term.features)
+            for term in fit.keys
+            if term.kind != Ridge.kind and {*term.features} <= {*self.features}
+            if fit.standing(term).signs > DECISIVE and not term.is_forced
+        }
+        found, replaced = self._pursuit(fit, []).contested(self.found, rivals)
+        found = self._pursuit(fit, replaced).polished(found) if replaced else found
+        if not found.size:
+            return []
+        directions = np.zeros((len(self.ridges.sides), found.shape[1]))
+        directions[self.searched] = found
+        self.ridges.start(directions, self.run.rows(), self.run.rng)
+        return replaced
 
-def _starts(
-    run: Run, fit: PenalisedFit, x: Array, some: Array, features: list[int], triples: Scores | None
-) -> Array:
-    """From the residuals and from η, from the largest pairs and the best triples, and at random."""
-    gradient, weights = (each[some] for each in fit.problem()[:2])
-    explained = weights * (fit.eta - fit.offset)[some]
-    starts = [d for e in (gradient, explained) for d in along_curvature(x.T, e, weights, 5).T]
-    places, trend = {feature: place for place, feature in enumerate(features)}, starts[-1]
-    pairs = sorted(run.network.kept([Pair.kind]), key=lambda term: -fit.standing(term).size)
-    starts += along_columns([term.features for term in pairs], places, trend, SEEDS)
-    if triples:
-        ranked = triples.take(np.argsort(-triples.evidence.max(axis=1), kind="stable"))
-        starts += along_columns(ranked.names(), places, trend, SEEDS)
-    starts += [*run.rng.normal(size=(RANDOM_STARTS, len(features)))]
-    return retract(np.transpose(starts), False)
+    def _pursuit(self, fit: PenalisedFit, absent: list[Term]) -> Pursuit:
+        absent, outputs = self.ridges.kept() + absent, range(len(fit.outputs))
+        leftovers = [Leftover(fit, output, self.some, absent) for output in outputs]
+        pairs = product(self.features, repeat=2)
+        apart = [(*sorted(pair),) in self.ridges.forbidden for pair in pairs]
+        signal = np.mean(np.var(fit.eta - fit.offset, axis=0) * fit.problem().weights)
+        is_exact = fit.family.is_least_squares
+        return Pursuit(self.x, leftovers, np.reshape(apart, (len(self.x), -1)), signal * is_exact)
+
+    def _starts(self, fit: PenalisedFit, triples: Scores | None) -> Array:
+        """From the residuals and η, from the largest pairs and the best triples, and at random."""
+        gradient, weights = (each[self.some] for each in fit.problem()[:2])
+        targets = gradient, weights * (fit.eta - fit.offset)[self.some]
+        starts = [d for each in targets for d in along_curvature(self.x.T, each, weights, 5).T]
+        places, trend = {f: place for place, f in enumerate(self.features)}, starts[-1]
+        pairs = sorted(self.run.network.kept([Pair.kind]), key=lambda t: -fit.standing(t).size)
+        starts += along_columns([term.features for term in pairs], places, trend, SEEDS)
+        if triples:
+            ranked = triples.take(np.argsort(-triples.evidence.max(axis=1), kind="stable"))
+            starts += along_columns(ranked.names(), places, trend, SEEDS)
+        starts += [*self.run.rng.normal(size=(RANDOM_STARTS, len(self.x)))]
+        return retract(np.transpose(starts), False)

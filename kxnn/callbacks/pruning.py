@@ -16,6 +16,7 @@ PAPER_TOLERANCE = 0.01
 def judge_strictly(run: Run) -> None:
     """From now on no term gets the benefit of the doubt, although it had that before."""
     run.notes |= {"strictness": 1.0, "bars": {}}
+    run.notes.setdefault("candidates", {})[Main.kind] = len(run.network.mains.candidates)
 
 
 class Pruning(PhaseCallback):
@@ -77,7 +78,7 @@ class Pruning(PhaseCallback):
         seen, kind = sorted((standings[t].evidence for t in terms), reverse=True), terms[0].kind
         # A term that an earlier phase admitted keeps the bar that it passed then.
         bars = run.notes.setdefault("bars", {})
-        while failing := [
+        while failing := self.lacking_proof(run, terms, standings) or [
             t
             for t in terms
             if standings[t].evidence < bars.get(t, bar) or standings[t].worth < least
@@ -98,13 +99,16 @@ class Pruning(PhaseCallback):
         strict = run.notes.setdefault("strictness", strictness(mains))
         if is_all_noise(np.array([each.signs for each in standings.values()])):
             return np.inf
-        candidates = max(
-            run.notes.get("candidates", {}).get(term.kind, 0), len(run.network.kept([term.kind]))
-        )
-        own = [each.evidence for t, each in standings.items() if t.kind == term.kind]
-        if term.is_rare and max(own) < evidence_needed(1.0, candidates) + DECISIVE:
-            return np.inf
-        return evidence_needed(strict if term.least_worth else 1.0, candidates)
+        return evidence_needed(strict if term.least_worth else 1.0, _candidates(run, term.kind))
+
+    def lacking_proof(
+        self, run: Run, terms: list[Term], standings: dict[Term, Standing]
+    ) -> list[Term]:
+        """All terms of a rare kind, if none of them is beyond doubt."""
+        if not terms or not terms[0].is_rare or self.min_evidence is not None:
+            return []
+        needed = evidence_needed(1.0, _candidates(run, terms[0].kind)) + DECISIVE
+        return [] if any(standings[each].evidence > needed for each in terms) else list(terms)
 
     def by_validation(self, run: Run, terms: list[Term]) -> None:
         """Drop those of `terms` that the validation loss can do without."""
@@ -130,3 +134,7 @@ class Pruning(PhaseCallback):
             "values": list(map(float, values)),
         }
         self.model.record.prunings.append(step | {"kept": kept})
+
+
+def _candidates(run: Run, kind: str) -> int:
+    return max(run.notes.get("candidates", {}).get(kind, 0), len(run.network.kept([kind])))

@@ -1,6 +1,5 @@
 """Drops the terms that matter least, until few enough are left."""
 
-from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
@@ -28,48 +27,41 @@ class Simplifying(PhaseCallback):
             )
 
     def on_phase_begin(self, run: Run) -> None:
-        dropped = list(fewer_terms(run, self.max_terms))
-        run.stop_phase = not (dropped and run.phase.newton)
+        run.stop_phase = True
+        while drop_least(run, self.max_terms):
+            run.stop_phase = not run.phase.newton  # Backpropagation is left to the tuning.
 
 
-class LossByTerms(Simplifying):
-    """Drops all terms that can go, and notes the validation loss on the way."""
+class LossByTerms(PhaseCallback):
+    """At the start of each round, notes the validation loss and drops a few more terms."""
 
     def __init__(self) -> None:
-        super().__init__(0)
+        super().__init__()
         self.path: list[tuple[int, float, tuple[str, ...]]] = []
-
-    def on_train_begin(self, logs: Any = None) -> None:
-        """Forced terms just end the path."""
+        self.gone: tuple[str, ...] = ()
 
     def on_phase_begin(self, run: Run) -> None:
-        def note(dropped: list[Term]) -> None:
-            gone = tuple(names[term] for term in dropped)
-            self.path.append((len(run.network.kept()), run.losses().mean(), gone))
-
-        names = {term: name for name, term in self.model.fitted().named.items()}
-        note([])
-        for dropped in fewer_terms(run, 0):
-            note(dropped)
-        run.stop_phase = self.model.stop_training = True
+        if not run.round:
+            self.names = {term: name for name, term in self.model.fitted().named.items()}
+        self.path.append((len(run.network.kept()), run.losses().mean(), self.gone))
+        self.gone = tuple(self.names[term] for term in drop_least(run, 0))
+        run.repeat, run.stop_phase = bool(self.gone), not self.gone
 
 
-def fewer_terms(run: Run, most: int) -> Iterator[list[Term]]:
-    """Drop terms until `most` are left, a few at a time, and give each lot.
+def drop_least(run: Run, most: int) -> list[Term]:
+    """Drop a few terms, on the way to `most`, and return them.
 
-    Newton steps refit the others in between, and the terms that are worth least go. Under
-    backpropagation those with the least variance do.
+    After Newton steps they are those that are worth least, and else those with the least variance.
     """
-    network = run.network
-    while (count := len(kept := network.kept())) > most:
-        free = sorted(term for term in set(kept) - network.needed() if not term.is_forced)
-        if not free:
-            return
-        lot = min(max(count // AT_ONCE, 1), count - most)
-        if run.phase.newton:
-            dropped = least_worth(run.solved(), free, lot)
-        else:
-            effects = network.effects()
-            dropped = sorted(free, key=lambda term: np.sum(effects[term].deviation ** 2))[:lot]
-        network.drop(dropped)
-        yield dropped
+    network, count = run.network, len(run.network.kept())
+    if (lot := min(max(count // AT_ONCE, 1), count - most)) < 1:
+        return []
+    needed = network.needed()
+    free = [term for term in network.kept() if not term.is_forced and term not in needed]
+    if run.phase.newton:
+        dropped = least_worth(run.solved(), free, lot)
+    else:
+        effects = network.effects()
+        dropped = sorted(free, key=lambda term: np.sum(effects[term].deviation ** 2))[:lot]
+    network.drop(dropped)
+    return dropped

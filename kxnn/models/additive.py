@@ -278,7 +278,6 @@ class AdditiveModel(keras.Model, ABC):
         `options` are those of `fit`. The exposure, offset, weights and groups are found as they
         were for this model, if it was given their columns' names.
         """
-        check_count("max_terms", max_terms, 1)
         return simplifying.simplified(self, x, y, max_terms, options)
 
     def loss_by_terms(self, x: Any, y: Any, **options: Any) -> pd.DataFrame:

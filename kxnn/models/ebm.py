@@ -10,6 +10,8 @@ import numpy as np
 import pandas as pd
 
 from kxnn.data.frames import as_frame, is_stream
+from kxnn.data.inputs import Labelled, labelled
+from kxnn.data.rows import Rows
 from kxnn.data.schema import Schema
 from kxnn.data.target import Target
 from kxnn.explain.advice import advise
@@ -18,15 +20,15 @@ from kxnn.models import ebm_tables
 from kxnn.models.additive import AdditiveModel
 from kxnn.models.fitting import backpropagation_arguments
 from kxnn.models.reading import Given, learn
-from kxnn.models.simplifying import as_fitted, like
-from kxnn.newton.intercept import dispersion
+from kxnn.models.simplifying import as_fitted, copied
+from kxnn.newton.intercept import balance, dispersion
 from kxnn.terms.fitted import Fitted
 from kxnn.terms.group import Terms
 from kxnn.terms.interactions import Interactions, Pair, Pairs
 from kxnn.terms.mains import MainEffects
 from kxnn.terms.triples import Triple
 from kxnn.training.phases import Phase
-from kxnn.utils.checks import check_count
+from kxnn.utils.checks import check_choice
 from kxnn.utils.types import register
 
 READING = "kind", "served_as_text", "pooled", "date_order"
@@ -41,7 +43,8 @@ class EBM(AdditiveModel):
     `from_ebm` makes one from a fitted EBM. `fit` has InterpretML do the boosting, with `options`
     as its arguments, and needs the extra `kxnn[ebm]`. The tables stay as InterpretML made them:
     nothing is pooled, purified or balanced. `pair_count` and `triple_columns` are set from those
-    tables. Under `max_terms`, and in `simplified`, the most important terms are boosted anew.
+    tables. Under `max_terms`, and in `simplified`, the least important terms go, and only the
+    intercept is fitted again.
     """
 
     def __init__(
@@ -91,50 +94,52 @@ class EBM(AdditiveModel):
             raise ValueError(f"An EBM is boosted, so {idle[0]} has no meaning. Use options=.")
         x = as_frame(x) if is_stream(x) else x  # This refuses it.
         given = Given(x, y, sample_weight, class_weight, exposure, offset, groups)
-        self._boost(given)
+        reading, rows = learn(self, given, data := next(given.batches(self)))
+        target, schema = reading.target, reading.encoder.schema
+        booster = ebm_tables.boost(
+            data.frame, schema, target, rows, {"random_state": self.seed} | self.options
+        )
+        pools = {c.name: c.slot_values()[len(c.levels)] for c in schema.columns if c.pooled}
+        converted = ebm_tables.read_schema(booster, pools)
+        columns = [
+            replace(column, **{name: getattr(own, name) for name in READING})
+            for column, own in zip(converted.columns, schema.columns, strict=True)
+        ]
+        self.take(booster, Schema(tuple(columns)), target)
+        self.record.weighting = replace(given, class_weight=reading.class_weight).weighting()
+        self._settle(data, replace(rows, y=target.in_target_units(rows.y) - self.target.center))
+        positions = self.encoder.positions(data.frame)
+        advise(self.fitted(), replace(rows, positions=positions), reading.has_outliers)
         return keras.callbacks.History()
 
     def simplified(self, x: Any, y: Any, max_terms: int, **options: Any) -> Self:
-        fitted = self.fitted()
-        check_count("max_terms", max_terms, 1)
-        levels = [each.name for each in fitted.schema.columns if each.kind == "levels"]
-        copy = like(self, max_terms=max_terms, family=fitted.target.family, categorical=levels)
-        own = dict.fromkeys(["sample_weight", "class_weight", "exposure", "offset", "groups"])
-        own |= {name: each for name, each in as_fitted(self, options).items() if name != "verbose"}
-        copy._boost(Given(x, y, **own), self.terms().features[:max_terms].tolist())
+        roles = "sample_weight", "exposure", "offset"
+        for name in options:
+            check_choice("argument", name, roles)
+        copy, own = copied(self, max_terms), as_fitted(self, {"groups": None} | options)
+        given = {name: own.get(name) for name in roles}
+        data = Labelled.joined([*labelled(x, y, read=self.encoder.schema.frame, **given)])
+        copy._settle(data, data.labels(self.target, own.get("class_weight")))
         return copy
 
     def loss_by_terms(self, x: Any, y: Any, **options: Any) -> pd.DataFrame:
         raise ValueError(
-            "An EBM would be boosted anew for each number of terms. Evaluate `simplified` for "
-            "those that you care about, or use GAMINet."
+            "An EBM's tables have seen all their rows. Evaluate `simplified` on rows of your own "
+            "that were held out, or use GAMINet."
         )
 
-    def _boost(self, given: Given, terms: Sequence[tuple[str, ...]] = ()) -> None:
-        reading, rows = learn(self, given, data := next(given.batches(self)))
-        target, schema = reading.target, reading.encoder.schema
-        pools = {c.name: c.slot_values()[len(c.levels)] for c in schema.columns if c.pooled}
-
-        def boost(terms: Sequence[tuple[str, ...]]) -> None:
-            options = {"random_state": self.seed} | self.options
-            options |= ebm_tables.only(terms, schema) if terms else {}
-            booster = ebm_tables.boost(data.frame, schema, target, rows, options)
-            converted = ebm_tables.read_schema(booster, pools)
-            columns = [
-                replace(column, **{name: getattr(own, name) for name in READING})
-                for column, own in zip(converted.columns, schema.columns, strict=True)
-            ]
-            self.take(booster, Schema(tuple(columns)), target)
-
-        boost(terms)
-        if self.max_terms and len(self.terms()) > self.max_terms:
-            boost(self.terms().features[: self.max_terms].tolist())
-        shifted = self.eta(data.frame, **data.shifts) - self.target.center
-        used = replace(rows, y=target.in_target_units(rows.y) - self.target.center)
-        self.network.dispersion.assign(dispersion(target.family, used, shifted, 1.0))
-        positions = self.encoder.positions(data.frame)
-        advise(self.fitted(), replace(rows, positions=positions), reading.has_outliers)
-        self.record.weighting = given.weighting()
+    def _settle(self, data: Labelled, rows: Rows) -> None:
+        """Drop the terms past `max_terms`, and measure the dispersion of these rows."""
+        whole, family, shift = self.fitted(), self.target.family, np.zeros(1)
+        effects = {term: whole.effects[term] for term in [*whole.importances][: self.max_terms]}
+        self.network.hold(replace(whole, effects=effects))
+        eta = self.eta(data.frame, **data.shifts) - self.target.center
+        if len(effects) < len(whole.effects):
+            shift = balance(family, rows, eta, rows.average(rows.y - np.asarray(family.mean(eta))))
+        noise = dispersion(family, rows, eta + shift, 1.0)
+        self.network.hold(
+            replace(whole, effects=effects, intercept=whole.intercept + shift, dispersion=noise)
+        )
 
     def take(self, booster: Any, schema: Schema, target: Target) -> None:
         """Build the layers, and fill them with a fitted EBM's tables."""

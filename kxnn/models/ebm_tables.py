@@ -4,7 +4,7 @@ Each axis of an EBM's table has the blank first, then the bins, then the unseen 
 can have coarser bins in pairs and triples than on its own.
 """
 
-from collections.abc import Collection, Mapping
+from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any
 
@@ -75,14 +75,6 @@ def boost(
         held = [hold_out(rows.y, share, rng, rows.units) for _ in range(booster.outer_bags)]
         bags = np.where(np.column_stack(held), -1, 1).astype("int8")
     return booster.fit(pd.DataFrame(columns), y, rows.weights[:, 0], bags, offset)
-
-
-def only(terms: Collection[tuple[str, ...]], schema: Schema) -> dict[str, Any]:
-    """The options under which InterpretML boosts the terms in these columns, and no others."""
-    return {
-        "exclude": [(name,) for name in schema.names if (name,) not in terms],
-        "interactions": [each for each in terms if len(each) > 1],
-    }
 
 
 def read_target(booster: Any, family: Any) -> Target:

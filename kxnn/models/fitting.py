@@ -1,5 +1,6 @@
 """`fit`: read the rows, choose the phases, run them, and leave the model holding the result."""
 
+import sys
 from collections.abc import Sequence
 from contextlib import closing
 from dataclasses import replace
@@ -8,7 +9,8 @@ from typing import Any
 import keras
 import numpy as np
 
-from kxnn.callbacks.simplifying import Simplifying
+from kxnn.callbacks import EarlyStopping
+from kxnn.callbacks.simplifying import LossByTerms, Simplifying
 from kxnn.data.batches import is_known_to_end
 from kxnn.data.frames import is_stream
 from kxnn.data.shards import Shards
@@ -54,7 +56,8 @@ def fit(
             model.compile()
         job = Job(model, model.network, Objective(model), data, schedule, workers, rng)
         phases = _phases(job, callbacks)
-        _prepare_optimizer(model, will_step=not phases[-1].newton)
+        phases += [_walk(job, phases, each) for each in callbacks if isinstance(each, LossByTerms)]
+        _prepare_optimizer(model, will_step=not all(each.newton for each in phases))
         _train(job, Loop(job, phases, callbacks), reading.target)
     model.record.weighting = given.weighting()
     if is_first:
@@ -85,7 +88,7 @@ def recipe(model: Any) -> list[Phase]:
         return phases
     earlier = earlier or [last]
     limit = Phase("simplify", last.trains, [Simplifying(model.max_terms)], earlier[-1].newton)
-    return [*earlier, limit, last]
+    return [*earlier, replace(limit, is_required=True), last]
 
 
 def _phases(job: Job, callbacks: Sequence[keras.callbacks.Callback]) -> list[Phase]:
@@ -104,6 +107,13 @@ def _phases(job: Job, callbacks: Sequence[keras.callbacks.Callback]) -> list[Pha
     if job.objective.custom is None:
         last = replace(last, is_solved=True, patience=SOLVED_PATIENCE)
     return [*earlier, replace(last, reasons=reasons)] if reasons else earlier
+
+
+def _walk(job: Job, phases: list[Phase], walk: LossByTerms) -> Phase:
+    """A last phase, in whose rounds the terms go. Newton steps refit them, if they can."""
+    newton = phases[0].newton and job.objective.custom is None
+    kinds = list(job.network.groups)
+    return Phase("simplify", kinds, [walk, EarlyStopping()], newton, sys.maxsize, is_required=True)
 
 
 def _prepare_optimizer(model: Any, will_step: bool) -> None:

@@ -1,8 +1,5 @@
 """HybridNet: GAMI-Net's curves and pairs, with triples and xNN's ridges."""
 
-from collections import Counter
-from collections.abc import Collection, Sequence
-from itertools import chain
 from math import comb
 from typing import Any
 
@@ -48,7 +45,7 @@ class HybridNet(GAMINet):
             rules: dict[str, Any] = {"heredity": self.heredity, "forbidden": forbidden}
             groups.append(Triples(schema, room, **rules, **network))
         apart = {*self.monotone, *self.curvature, *self.keep, *self.smooth}
-        columns = _without_pairs(ridge_columns(schema, apart), forbidden)
+        columns = ridge_columns(schema, apart)
         if self.n_ridges and len(columns) > 1:
             projection = Projection(
                 self.n_ridges, seed=self.seed, name="projection", dtype=self.dtype
@@ -56,6 +53,7 @@ class HybridNet(GAMINet):
             sides = [Side.clipped(schema.columns[each], each) for each in columns]
             groups.append(Ridges(schema, sides, projection, Prior(), 0.0, False, **network))
             groups[-1].set_kept(range(self.n_ridges), False)
+            groups[-1].forbidden = forbidden
         return groups
 
     def make_phases(self) -> list[Phase]:
@@ -66,12 +64,3 @@ class HybridNet(GAMINet):
             Phase("beyond", kinds, steering, newton, 5 if newton else 1),
             Phase("tune", kinds, [EarlyStopping()]),
         ]
-
-
-def _without_pairs(columns: Sequence[int], pairs: Collection[tuple[int, int]]) -> list[int]:
-    """Of each of these pairs of columns, the one that is in more of them is left out."""
-    left, counts = set(columns), Counter(chain(*pairs))
-    for pair in sorted(pairs):
-        if left.issuperset(pair):
-            left.remove(max(reversed(pair), key=counts.__getitem__))
-    return sorted(left)

@@ -25,8 +25,10 @@ STAGES = (0.3, 10), (0.1, 4), (None, 2), (None, 2)
 """The width of the penalty Σ log(1 + w²/width²), or None for exact zeros, and the most steps."""
 TRIAL = 0.5
 """The share of its price that a ridge must pay while the terms that it may replace are there."""
-LEAST_BATCH, ALIKE = 6, 0.8
-"""New ridges start so many at a time, and the cosines between starts stay below this."""
+LEAST_BATCH, ALIKE, SAME = 6, 0.8, 0.97
+"""New ridges start so many at a time, at cosines below ALIKE to the others. They merge at SAME."""
+NOISELESS = 300
+"""Beyond this ratio of signal to noise, what is left is the grids' error, and prices rise."""
 MARGIN = 8.0
 """The nats by which a ridge must beat the simpler kinds."""
 STRONG_START = 8
@@ -45,11 +47,17 @@ class Curves(NamedTuple):
 
 
 class Pursuit:
-    """Searches (features, ridges) directions in the standardised (features, rows) columns `x`."""
+    """Searches (features, ridges) directions in the standardised (features, rows) columns `x`.
 
-    def __init__(self, x: Array, leftovers: Sequence[Leftover]) -> None:
-        self.x, self.leftovers = x.astype("float32"), leftovers
-        self.price = DECISIVE + np.log(len(x))
+    No ridge has two columns that the (features, features) matrix `apart` marks. `signal` is the
+    ratio of signal to noise in the fit so far.
+    """
+
+    def __init__(
+        self, x: Array, leftovers: Sequence[Leftover], apart: Array, signal: float
+    ) -> None:
+        self.x, self.leftovers, self.apart = x.astype("float32"), leftovers, apart
+        self.price = (DECISIVE + np.log(len(x))) * max(signal / NOISELESS, 1)
         """The nats that a ridge pays for each weight: for its column, and for its value."""
 
     def grown(self, directions: Array, starts: Array, most: int) -> Array:
@@ -82,9 +90,7 @@ class Pursuit:
             gains = sum(nats * covers[key] / covers[key].sum() for key, nats in savings.items())
             series = self._series(directions)[0]
             for leftover, belief in zip(self.leftovers, current.beliefs, strict=True):
-                parts = np.einsum(
-                    "rd,rdn->rn", belief.mean.reshape(-1, DEGREE).astype("f4"), series
-                )
+                parts = np.sum(belief.mean.reshape(-1, DEGREE, 1).astype("f4") * series, axis=1)
                 gains += list(map(belief.evidence, belief.places)) / leftover.noise(parts)
             margins = gains - self.price * is_used.sum(axis=0) - MARGIN
             if margins.min() > 0:
@@ -138,6 +144,11 @@ class Pursuit:
             margins = evidence - TRIAL * self.price * weights
             # Along one column, a main effect is the simpler kind.
             margins[np.count_nonzero(directions, axis=0) < 2] = -np.inf
+            # A second ridge along the same direction only refines the first one's polynomial.
+            is_weaker = np.less.outer(evidence, evidence)
+            margins[
+                np.any(is_weaker & (np.abs(directions.T @ directions) > SAME), axis=1)
+            ] = -np.inf
             if margins.min() > 0:
                 return directions
             if not (directions := np.delete(directions, margins.argmin(), axis=1)).size:
@@ -161,28 +172,25 @@ class Pursuit:
     def _cut(self, directions: Array, is_free: Array, information: Array) -> Array:
         """Make the least certain weight 0 and let the others make up for it, until all pay."""
         directions, covariance = directions.copy(), np.linalg.inv(information)
-        weights, ridges = directions[is_free], np.nonzero(is_free)[1]
-        left = np.arange(len(weights))
-        while len(left):
-            nats = weights[left] ** 2 / covariance[left, left] / 2
-            is_crowded = np.bincount(ridges[left])[ridges[left]] >= MOST_WEIGHTS
-            if not (is_due := (nats < self.price) | is_crowded).any():
-                break
-            cut = left[is_due][nats[is_due].argmin()]
+        left = np.ones(len(covariance), bool)
+        while True:
+            weights, is_used = directions[is_free], directions != 0
+            nats = weights**2 / np.where(left, covariance.diagonal(), 1) / 2
+            is_barred = (self.apart @ is_used) | (is_used.sum(axis=0) > MOST_WEIGHTS)
+            if not len(due := np.flatnonzero(left & ((nats < self.price) | is_barred[is_free]))):
+                return steps.retract(directions, False)
+            left[cut := due[nats[due].argmin()]] = False
             share = covariance[cut] / covariance[cut, cut]
-            weights = weights - share * weights[cut]
-            covariance, left = covariance - np.outer(share, covariance[cut]), left[left != cut]
-        directions[is_free] = np.where(np.isin(np.arange(len(weights)), left), weights, 0)
-        return steps.retract(directions, False)
+            directions[is_free] = (weights - share * weights[cut]) * left
+            covariance = covariance - np.outer(share, covariance[cut])
 
     def _step(self, current: Curves, width: float | None) -> tuple[Curves, float]:
         """One damped Gauss-Newton step, and the nats that it gained. With no width, zeros stay."""
         directions = current.directions
         is_free = (directions != 0) | bool(width)
         pull, information = np.zeros_like(directions), np.zeros((directions.size,) * 2)
-        pull[is_free], information[np.ix_(*[is_free.ravel()] * 2)] = self._derivatives(
-            current, is_free
-        )
+        own = np.ix_(is_free.ravel(), is_free.ravel())
+        pull[is_free], information[own] = self._derivatives(current, is_free)
         precision = self.price / 2 / (directions**2 + width**2) if width else 0 * directions
         step = steps.gauss_newton(directions, pull, information, precision, False) * is_free
 
@@ -230,9 +238,8 @@ class Pursuit:
                 used = (1 - covariance.diagonal() / priors).reshape(count, -1).sum(axis=1)
                 sizes = (mean**2 / priors).reshape(count, -1).sum(axis=1)
                 updated = priors * np.repeat((sizes + 0.3) / (used + 0.3), DEGREE)
-            evidence += (
-                scores @ mean + np.linalg.slogdet(covariance)[1] - np.log(priors).sum()
-            ) / 2
+            volume = np.linalg.slogdet(covariance)[1] - np.log(priors).sum()
+            evidence += (scores @ mean + volume) / 2
             beliefs.append(Belief(mean, covariance, 1 / priors, places))
         return Curves(directions, beliefs, evidence)
 

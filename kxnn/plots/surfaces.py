@@ -56,7 +56,8 @@ def _heat_map(
     for axis, slots, most in [(ax.xaxis, across, 5), (ax.yaxis, up, 7)]:
         ticks = slot_ticks(slots, 2 * most if slots.dtype == object else most)
         axis.set_ticks(ticks, [label(each, 12) for each in slot_names(slots[ticks])])
-    if across.dtype != float or len(sides) > 2:
+    longest = max(len(each.get_text()) for each in ax.get_xticklabels())
+    if across.dtype != float or longest > (5 if len(sides) == 2 else 3):
         pyplot.setp(ax.get_xticklabels(), rotation=35, ha="right", rotation_mode="anchor")
     return image
 

@@ -68,8 +68,8 @@ def pruning_path(model: Any, ax: Axes | None = None) -> Figure:
 
 def loss_by_terms(table: pd.DataFrame, ax: Axes | None = None) -> Figure:
     """The table from `model.loss_by_terms`: how much more loss each number of terms has."""
-    if not isinstance(table, pd.DataFrame):
-        raise TypeError("This plots a table: pass model.loss_by_terms(x, y), and not the model.")
+    if not (isinstance(table, pd.DataFrame) and {"terms", "loss", "excess"} <= {*table}):
+        raise TypeError("This plots the table that model.loss_by_terms(x, y) gives. Pass that.")
     ax = prepared(ax)
     ax.plot(table.terms, table.excess, color=BLUE, marker="o", markersize=3)
     # The first terms gain a hundred times what the last ones do.

@@ -21,6 +21,8 @@ class Terms(FullPrecision, ABC):
     """The columns in which these terms cannot keep a shape constraint."""
     forced: frozenset[tuple[int, ...]] = frozenset()
     """The columns of the interactions that the user has asked for."""
+    forbidden: frozenset[tuple[int, ...]] = frozenset()
+    """The pairs of columns that no term may hold together."""
 
     def __init__(self, kind: str, networks: KnotNetworks, inputs: int, l1: float = 0.0) -> None:
         super().__init__(name=f"{kind}_terms", dtype=networks.dtype)

@@ -63,7 +63,7 @@ class Room(PairSubnetworks):
 class Interactions(Terms):
     """Room for `capacity` terms of one kind, whose columns are chosen during training.
 
-    A term has its lowest column first, and never both columns of a `forbidden` pair.
+    A term has its lowest column first.
     """
 
     networks: Room

@@ -68,10 +68,9 @@ class Loop:
         if self.network.is_finished or first_phase >= len(self.phases):
             first_phase, first_round = len(self.phases) - 1, 0
         for index in range(first_phase, len(self.phases)):
-            self.index = index
-            self._train_phase(first_round if index == first_phase else 0)
-            if self.model.stop_training:
-                break
+            if not self.model.stop_training or self.phases[index].is_required:
+                self.index = index
+                self._train_phase(first_round if index == first_phase else 0)
         if not self.logs and self.solver is self.newton and self.epoch < self.epochs:
             # The only epoch was kept for a later phase, which had nothing to do.
             self.callbacks.on_epoch_begin(self.epoch)
@@ -127,11 +126,13 @@ class Loop:
     def _train_round(self, listeners: Sequence[PhaseCallback]) -> bool:
         """Run one round of a phase, and say whether another should follow."""
         run, before = self.run, set(self.network.kept())
-        run.stop_phase = run.is_undone = False
+        run.stop_phase = run.repeat = run.is_undone = False
         run.earlier |= {t for t in before - self.network.needed() if t.kind not in run.phase.trains}
         for callback in listeners:
             callback.on_phase_begin(run)
         self.agree()
+        if before & self.network.barred:
+            self.monitors.forget_checkpoints()
         self.added = set(self.network.kept(run.phase.trains)) - before
         self.start_loss = run.losses().mean() if run.phase.reasons else None
         self.monitors.begin_round(self.epoch, dict if run.phase.newton else self._present_logs)
@@ -189,8 +190,8 @@ class Loop:
 
     def _close_round(self) -> bool:
         """Let the solver take in what the callbacks decided, and say whether a round follows."""
-        again = bool(self.added & set(self.network.kept())) and not self.model.stop_training
-        again &= self.run.round + 1 < self.run.phase.rounds
+        again = self.run.repeat or bool(self.added & set(self.network.kept()))
+        again &= not self.model.stop_training and self.run.round + 1 < self.run.phase.rounds
         self.solver.end(is_last_round=not again)
         self.agree()
         return again

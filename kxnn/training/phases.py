@@ -29,6 +29,7 @@ class Phase:
         rounds: It repeats up to this often, for as long as some of the terms that it adds are kept.
         patience: Epochs without a better loss after which it ends.
         plateau: Epochs without a better loss after which the default optimizer's rate halves.
+        is_required: Whether it runs although a callback has stopped the training.
         reasons: Set by `fit` where it follows Newton steps: the arguments that asked for it.
         is_solved: Set by `fit` where it starts from its own loss's optimum.
     """
@@ -40,6 +41,7 @@ class Phase:
     rounds: int = 1
     patience: int = 10
     plateau: int = 3
+    is_required: bool = False
     reasons: Sequence[str] = ()
     is_solved: bool = False
 
@@ -56,6 +58,7 @@ class Run:
         rng: The fit's random numbers.
         notes: A dict in which the callbacks keep their state. It ends with the fit.
         stop_phase: Set it to end the round.
+        repeat: Set it to ask for another round, although no new term was kept.
         is_undone: Set it if the round ends with the weights that it began with.
     """
 
@@ -65,7 +68,7 @@ class Run:
         self.phase, self.round, self.network, self.rng = phase, 0, job.network, job.rng
         self.earlier: set[Term] = set()
         self.notes = notes
-        self.stop_phase = self.is_undone = False
+        self.stop_phase = self.repeat = self.is_undone = False
 
     def rows(self) -> Any:
         """The encoded rows that the phase learns from."""

@@ -85,19 +85,20 @@ def test_three_way_terms(houses, prices, tmp_path):
         kxnn.from_ebm(ExplainableBoostingRegressor(**options).fit(houses, prices))
 
 
-def test_fewer_terms_are_boosted_anew(houses, prices):
-    options = QUICK | {"max_rounds": 300}
-    booster = ExplainableBoostingRegressor(**options).fit(
-        houses.astype({"district": object}), prices
-    )
-    converted = kxnn.from_ebm(booster)
-    small = (
-        converted.simplified(houses, prices, 2),
-        fit(kxnn.EBM(options=options, max_terms=2), houses, prices),
-    )
-    for model in small:
-        assert set(model.terms().term) == set(converted.terms().term[:2])
-        assert model.evaluate(houses, prices) < 0.5 * prices.var()
+def test_fewer_terms_keep_their_tables_and_the_total(houses, sold):
+    whole = fit(kxnn.EBM(options=QUICK), houses, sold)
+    for model in (
+        whole.simplified(houses, sold, 2),
+        fit(kxnn.EBM(options=QUICK, max_terms=2), houses, sold),
+    ):
+        first, _ = names = model.terms().term.tolist()
+        assert names == whole.terms().term[:2].tolist()
+        assert_allclose(
+            model.effect(first).iloc[:, -3:], whole.effect(first).iloc[:, -3:], atol=1e-5
+        )
+        assert model.predict(houses).mean() == pytest.approx(np.mean(sold == "yes"), 1e-5)
+    with pytest.raises(ValueError, match="area"):
+        whole.simplified(houses.drop(columns="area"), sold, 2)
 
 
 def test_needs_a_fitted_ebm():

@@ -145,6 +145,14 @@ def test_no_term_holds_a_forbidden_pair():
     assert not any({"d", "f"} <= {*each} or {"g", "h"} <= {*each} for _, each in kinds(model))
 
 
+def test_a_copied_column_and_an_idle_forbidden_pair_change_nothing():
+    x, _, y = four_kinds()
+    model = fit(kxnn.HybridNet(forbidden_pairs=[("a", "g")]), x.assign(j=x.d), y)
+    assert {
+        (kind, "".join(sorted(each.replace("j", "d")))) for kind, each in kinds(model)
+    } == TRUE_TERMS
+
+
 @pytest.mark.parametrize(("option", "kind"), [("triples", "triple"), ("n_ridges", "ridge")])
 def test_a_kind_can_be_left_out(option, kind):
     x, _, y = four_kinds()

@@ -30,11 +30,35 @@ def test_simplified_is_a_new_model_with_fewer_terms(model, houses, prices, tmp_p
     assert small.effect(small.terms().term[0]).eval("upper > lower").all()
 
 
-def test_a_limit_that_is_not_reached_changes_nothing(houses, prices):
+def test_a_limit_that_is_not_reached_drops_nothing(houses, prices):
     model = fitted("gaminet")
-    loose = fit(kxnn.GAMINet(max_terms=50), houses, prices), model.simplified(houses, prices, 50)
-    for each in loose:
-        assert_allclose(each.predict(houses), model.predict(houses), rtol=1e-6)
+    loose = fit(kxnn.GAMINet(max_terms=50), houses, prices)
+    assert_allclose(loose.predict(houses), model.predict(houses), rtol=1e-6)
+    dearer = model.simplified(houses, prices + 100, 50)
+    assert np.mean(np.abs(dearer.predict(houses) - model.predict(houses) - 100)) < 1.5
+
+
+def test_the_best_checkpoint_and_a_stopped_fit_keep_the_limit(houses, prices, tmp_path):
+    best = keras.callbacks.ModelCheckpoint(str(tmp_path / "m.keras"), save_best_only=True)
+    fit(kxnn.GAMINet(max_terms=2), houses, prices, callbacks=[best])
+    assert len(keras.saving.load_model(tmp_path / "m.keras").terms()) == 2
+    model = kxnn.GAMINet(max_terms=2)
+    stop = keras.callbacks.LambdaCallback(
+        on_epoch_end=lambda *_: setattr(model, "stop_training", True)
+    )
+    assert len(fit(model, houses, prices, callbacks=[stop]).terms()) == 2
+
+
+def test_loss_by_terms_follows_a_loss_of_your_own(houses, prices):
+    def pinball(y, mean):
+        return keras.ops.maximum(0.9 * (y - mean), 0.1 * (mean - y))[:, 0]
+
+    model, columns = kxnn.GAMNet(), houses[["area", "age"]]
+    model.compile(loss=pinball)
+    table = model.loss_by_terms(columns, prices, validation_data=(columns, prices))
+    gaps = prices - np.quantile(prices, 0.9)
+    assert table.terms.tolist() == [2, 1, 0]
+    assert table.loss[2] == pytest.approx(np.maximum(0.9 * gaps, -0.1 * gaps).mean(), 0.03)
 
 
 def test_of_two_near_copies_one_stays_and_takes_over():
