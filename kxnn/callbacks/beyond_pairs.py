@@ -20,6 +20,7 @@ from kxnn.training.phases import PhaseCallback, Run
 
 SCREENED_FUNCTIONS, SCREENED_ROWS, LEAST_SCORE = 80, 50_000, 0.02
 LEAST_PARENTS = {"none": 0, "weak": 1, "strong": 3}
+"""By heredity, how many of a triple's columns must have a main effect."""
 MANY_REPLACED = 3
 
 

@@ -59,9 +59,8 @@ class InteractionScreening(PhaseCallback):
             return
         present = {term.features for term in pairs.kept()}
         forced = sorted(pairs.forced - present)
-        new = forced + best_candidates(
-            run, pairs, self.scores(run, pairs), self.top, self.min_score
-        )
+        scores = self.scores(run, pairs)
+        new = forced + best_candidates(run, pairs, scores, self.top, self.min_score)
         run.network.add(Pair.kind, new)
         # Pairs that were there before the first round come from a backup, and are not yet fitted.
         run.stop_phase = not new and not (present and run.round == 0)

@@ -8,7 +8,7 @@ import numpy as np
 from kxnn.newton.penalised import PenalisedFit
 from kxnn.utils.types import Array
 
-NEEDED = 1.0
+NEEDED = 3.0
 """The nats of evidence that a term needs to stay beside a newcomer."""
 
 

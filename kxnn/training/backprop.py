@@ -51,7 +51,7 @@ class Backprop(Solver):
         losses = np.asarray(self.job.objective.losses(self.rows.y, constant))
         self.unit = abs(float(self.rows.average(losses).mean())) or 1.0
 
-    def begin(self, is_first_round: bool) -> None:
+    def begin(self) -> None:
         restart_averages(self.model.optimizer)
         self.kept = self.network.by_kind()
         own = [

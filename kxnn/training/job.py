@@ -105,7 +105,7 @@ class Solver(ABC):
     """Those that it learns from."""
 
     @abstractmethod
-    def begin(self, is_first_round: bool) -> None:
+    def begin(self) -> None:
         """Prepare for a round of its phase, whose terms have been chosen."""
 
     @abstractmethod

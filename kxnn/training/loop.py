@@ -82,9 +82,8 @@ class Loop:
     def _train_phase(self, first_round: int) -> None:
         phase, later = self.phases[self.index], self.phases[self.index + 1 :]
         if phase.newton:
-            self.solver = self.newton = self.newton or Newton(
-                self.job, bool(self.index or first_round)
-            )
+            is_resumed = bool(self.index or first_round)
+            self.solver = self.newton = self.newton or Newton(self.job, is_resumed)
         else:
             self.solver = Backprop(self.job, phase, self.callbacks, self._start())
         self.run = run = Run(self.job, phase, self.solver, self.notes)
@@ -141,7 +140,7 @@ class Loop:
         # Each phase gets its share of the epochs that are left, and passes on what it does not use.
         later = [phase.newton for phase in self.phases[self.index + 1 :]]
         allowed = (self.epochs - self.epoch - sum(later)) // (1 + later.count(False))
-        self.solver.begin(is_first_round=run.round == 0)
+        self.solver.begin()
         if allowed < 1:
             self.solver.epoch()  # It still runs, within the next phase's first epoch.
         for _ in range(allowed):

@@ -40,7 +40,7 @@ class Newton(Solver):
             self.follow_network(self.network.read())
             self.fit.solve(MOST_STEPS)
 
-    def begin(self, is_first_round: bool) -> None:
+    def begin(self) -> None:
         for term in self._moved([t for t in self.network.kept() if t.direction() is not None]):
             self.fit.remove(term)  # It starts anew.
 
@@ -94,7 +94,10 @@ class Newton(Solver):
         self.write(exactly=True)
 
     def follow_network(self, tables: Mapping[Term, Array] | None = None) -> bool:
-        """Have a smoother for each kept term and no other, and say whether that was news."""
+        """Have a smoother for each kept term and no other, and say whether that was news.
+
+        New ones start from zero, or from these `tables`.
+        """
         kept, known = self.network.kept(), set(self.fit.keys)
         if known == set(kept):
             return False
@@ -103,9 +106,9 @@ class Newton(Solver):
         # In the order of their names, the terms' fit does not depend on the order of the columns.
         names = self.job.model.encoder.schema.names
         new = [term for term in kept if term not in known]
-        new.sort(
-            key=lambda t: (bool(tables) and len(t.sides), sorted(names[f] for f in t.features))
-        )
+        new.sort(key=lambda term: sorted(names[each] for each in term.features))
+        if tables:  # An interaction's axes follow its main effects.
+            new.sort(key=lambda term: len(term.sides))
         for term, design in designs(new, self.positions).items():
             table = tables[term].reshape(design.shape[1], -1) if tables else None
             self.fit.add(term, design, self._axes(term), term.prior, table)

@@ -60,6 +60,13 @@ def test_finds_exactly_the_true_terms(hybrid):
     assert np.mean((hybrid.predict(x) - signal) ** 2) < 0.01
 
 
+def test_a_bare_parity_of_three_is_found():
+    rng = np.random.default_rng(0)
+    x = pd.DataFrame(rng.integers(0, 2, (2000, 20)), columns=list("abcdefghijklmnopqrst"))
+    y = (x.c + x.k + x.t).to_numpy() % 2 + rng.normal(0, 0.5, len(x))
+    assert kinds(fit(kxnn.HybridNet(), x, y)) == {("triple", "ckt")}
+
+
 def test_a_ridge_has_exact_zeros_and_its_formula_in_raw_units(hybrid):
     raw = hybrid.directions(raw=True)["ridge 1"]
     assert raw.index[raw != 0].tolist() == ["g", "h", "i"]
