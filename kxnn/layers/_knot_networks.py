@@ -92,7 +92,7 @@ class KnotNetworks(FullPrecision, ABC):
         # A flat term keeps its shape and gets the scale 0, since a constant has no normal form.
         wanted = (tables - mean) / deviation
         if is_flat.any():
-            wanted = np.where(is_flat, self.tables(slots), wanted)
+            wanted = np.where(is_flat, self.raw_tables(slots), wanted)
         hinges = wanted - np.asarray(self._hidden_tables(slots, tables.shape))
         grids.put(self.kernel, slots, grids.differentiate(hinges, self.steps(slots)))
         return mean.reshape(len(slots), -1), (deviation * ~is_flat).reshape(len(slots), -1)
