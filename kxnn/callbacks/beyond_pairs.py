@@ -63,7 +63,7 @@ def _triple_scores(run: Run, fit: PenalisedFit, triples: Triples) -> Scores | No
     mains = run.network.mains
     curves = {term.slot: fit.table(term) for term in mains.kept()}
     sides = [Side.coarse(side.column, side.feature) for side in triples.sides]
-    axes = [s.led(curves[s.feature]) if s.feature in curves else s.axis for s in sides]
+    axes = [side.led(curves) for side in sides]
     functions = smooth_functions(axes, [side.slot_places() for side in sides])
     counts = mode_counts(functions[1], np.sqrt(strengths(run) + 3), SCREENED_FUNCTIONS)
     run.notes.setdefault("candidates", {})[Triple.kind] = comb(np.count_nonzero(counts), 3)

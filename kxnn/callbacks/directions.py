@@ -54,8 +54,8 @@ class RidgePursuit:
         most = max(PURSUED_FEATURES, np.isinf(promise).sum())
         self.searched = np.sort(np.argsort(-promise, kind="stable")[:most])
         self.some = run.rng.permutation(len(rows))[:PURSUED_ROWS]
-        sides = [ridges.sides[each] for each in self.searched]
-        self.x = standard_values(sides, rows.positions[self.some])
+        sides, positions = [ridges.sides[i] for i in self.searched], rows.positions[self.some]
+        self.x = np.array([standard_values(side, positions) for side in sides])
         self.features, self.found = [side.feature for side in sides], present[self.searched]
         run.notes.setdefault("candidates", {})[Ridge.kind] = len(sides) ** 2
 
@@ -83,11 +83,14 @@ class RidgePursuit:
         return replaced
 
     def _pursuit(self, fit: PenalisedFit, absent: list[Term]) -> Pursuit:
-        absent, outputs = self.ridges.kept() + absent, range(len(fit.outputs))
-        leftovers = [Leftover(fit, output, self.some, absent) for output in outputs]
+        absent, problem = self.ridges.kept() + absent, fit.problem()
+        leftovers = [
+            Leftover(part, problem.of(output), self.some, absent)
+            for output, part in enumerate(fit.outputs)
+        ]
         pairs = product(self.features, repeat=2)
         apart = [(*sorted(pair),) in self.ridges.forbidden for pair in pairs]
-        signal = np.mean(np.var(fit.eta - fit.offset, axis=0) * fit.problem().weights)
+        signal = np.mean(np.var(fit.eta - fit.offset, axis=0) * problem.weights)
         is_exact = fit.family.is_least_squares
         return Pursuit(self.x, leftovers, np.reshape(apart, (len(self.x), -1)), signal * is_exact)
 

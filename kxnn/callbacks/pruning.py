@@ -116,8 +116,7 @@ class Pruning(PhaseCallback):
         tables = run.network.read()
         run.network.purify(tables, most=0)
         run.network.write(tables, run.network.intercept.numpy())
-        effects = run.network.effects()
-        ranked = sorted(terms, key=lambda term: np.sum(effects[term].deviation ** 2))
+        ranked = run.network.by_variance(terms)
         losses = run.losses_without(ranked)
         tolerance = PAPER_TOLERANCE if self.tolerance is None else self.tolerance
         affordable = np.array(losses) <= min(losses) + tolerance * abs(min(losses))

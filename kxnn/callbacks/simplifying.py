@@ -2,8 +2,6 @@
 
 from typing import Any
 
-import numpy as np
-
 from kxnn.newton.belief import least_worth
 from kxnn.terms.term import Term
 from kxnn.training.phases import PhaseCallback, Run
@@ -61,7 +59,6 @@ def drop_least(run: Run, most: int) -> list[Term]:
     if run.phase.newton:
         dropped = least_worth(run.solved(), free, lot)
     else:
-        effects = network.effects()
-        dropped = sorted(free, key=lambda term: np.sum(effects[term].deviation ** 2))[:lot]
+        dropped = network.by_variance(free)[:lot]
     network.drop(dropped)
     return dropped

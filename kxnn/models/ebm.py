@@ -132,7 +132,7 @@ class EBM(AdditiveModel):
         """Drop the terms past `max_terms`, and measure the dispersion of these rows."""
         whole, family, shift = self.fitted(), self.target.family, np.zeros(1)
         effects = {term: whole.effects[term] for term in [*whole.importances][: self.max_terms]}
-        self.network.hold(replace(whole, effects=effects))
+        self.network.prune(whole.effects.keys() - effects.keys())
         eta = self.eta(data.frame, **data.shifts) - self.target.center
         if len(effects) < len(whole.effects):
             shift = balance(family, rows, eta, rows.average(rows.y - np.asarray(family.mean(eta))))

@@ -5,6 +5,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from kxnn.newton.overlap import slices
 from kxnn.newton.penalised import PenalisedFit
 from kxnn.utils.types import Array
 
@@ -74,9 +75,3 @@ def least_worth(fit: PenalisedFit, keys: Collection[Any], count: int) -> list[An
         beliefs = [each.without(found[-1]) for each in beliefs]
         del apart[found[-1]]
     return found
-
-
-def slices(keys: Collection[Any], sizes: Sequence[int]) -> dict[Any, slice]:
-    """Each term's place among coefficients that start with the intercept."""
-    ends = np.cumsum([1, *sizes])
-    return {key: slice(*ends[place : place + 2]) for place, key in enumerate(keys)}

@@ -7,6 +7,7 @@ import numpy as np
 
 from kxnn.maths.shapes import Requirement
 from kxnn.newton.inequalities import Projection, project
+from kxnn.newton.overlap import slices
 from kxnn.newton.posterior import Posterior
 from kxnn.newton.smoother import Smoother
 from kxnn.utils.types import Array
@@ -24,14 +25,14 @@ class Constraints:
         self, smoothers: Mapping[Any, Smoother], requirements: Sequence[Requirement]
     ) -> None:
         self.requirements = requirements
-        ends = np.cumsum([1, *(len(each.coefficients) for each in smoothers.values())])
+        sizes = [len(each.coefficients) for each in smoothers.values()]
         bound = {key for each in requirements for key in (*each.curves, *each.surfaces)}
         self.places = {
-            key: (smoother.spectrum.basis, slice(*ends[place : place + 2]))
-            for place, (key, smoother) in enumerate(smoothers.items())
+            key: (smoothers[key].spectrum.basis, own)
+            for key, own in slices(smoothers, sizes).items()
             if key in bound
         }
-        self.binding = np.zeros((ends[-1], 0))
+        self.binding = np.zeros((1 + sum(sizes), 0))
 
     def nearest(self, posterior: Posterior, start: Array, rounds: int) -> Projection:
         found = project(posterior, start, self._violated, rounds, self.binding)

@@ -6,9 +6,10 @@ from typing import Any
 import numpy as np
 from scipy import linalg
 
-from kxnn.newton.belief import Belief, slices
-from kxnn.newton.overlap import joint_sizes
-from kxnn.newton.penalised import PenalisedFit
+from kxnn.newton.additive import AdditiveFit
+from kxnn.newton.belief import Belief
+from kxnn.newton.overlap import joint_sizes, slices
+from kxnn.newton.working import Problem
 from kxnn.utils.types import Array
 
 JITTER = 2e-5
@@ -24,10 +25,10 @@ class Leftover:
     """
 
     def __init__(
-        self, fit: PenalisedFit, output: int, rows: Array, absent: Collection[Any]
+        self, fit: AdditiveFit, problem: Problem, rows: Array, absent: Collection[Any]
     ) -> None:
-        gradient, weights = (each[rows] for each in fit.problem().of(output)[:2])
-        present = dict(fit.outputs[output].smoothers)
+        gradient, weights = problem.gradient[rows], problem.weights[rows]
+        present = dict(fit.smoothers)
         for smoother in [present.pop(key) for key in absent]:
             gradient += weights * (smoother.design[rows] @ smoother.table)
         sizes = joint_sizes(list(present.values()))

@@ -1,6 +1,7 @@
 """How the terms' main components overlap on the rows: their joint Gram matrix."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
+from typing import Any
 
 import numpy as np
 from scipy import sparse
@@ -86,6 +87,12 @@ def joint_sizes(smoothers: Sequence[Smoother]) -> list[int]:
     ranked = -np.sort(-np.concatenate([[0.0], *wanted]))
     least = max(ranked[min(MOST_JOINT, len(ranked) - 1)], LEAST_SHRINKAGE)
     return [int(np.sum(each > least)) for each in wanted]
+
+
+def slices(keys: Collection[Any], sizes: Sequence[int]) -> dict[Any, slice]:
+    """Each term's place among coefficients that start with the intercept."""
+    ends = np.cumsum([1, *sizes])
+    return {key: slice(*ends[place : place + 2]) for place, key in enumerate(keys)}
 
 
 def _sample(

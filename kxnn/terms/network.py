@@ -209,6 +209,11 @@ class AdditiveNetwork(FullPrecision):
         found = (group.effects(own) for group, own in self._divided(self.read()))
         return {term: effect for each in found for term, effect in each.items()}
 
+    def by_variance(self, terms: Iterable[Term]) -> list[Term]:
+        """Some of the kept terms, the smallest first."""
+        effects = self.effects()
+        return sorted(terms, key=lambda term: np.sum(effects[term].deviation ** 2))
+
     def fitted(self, schema: Schema, target: Target) -> Fitted:
         intercept, dispersion = (w.numpy().astype(float) for w in (self.intercept, self.dispersion))
         effects = self.effects()

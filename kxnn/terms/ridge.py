@@ -33,7 +33,7 @@ class IndexSide(Side):
         return cls(column, inputs[0].feature, axis, inputs=tuple(inputs), weights=weights)
 
     def index(self, positions: Array) -> Array:
-        return self.weights @ standard_values(self.inputs, positions)
+        return weighted_index(self.inputs, self.weights, positions)
 
     def locate(self, positions: Array) -> Array:
         return np.interp(self.index(positions), self.axis.standard, np.arange(self.axis.size))
@@ -137,11 +137,18 @@ class Ridge(Term):
         return (Side.whole(column, side.feature),), effect
 
 
-def standard_values(sides: Sequence[Side], positions: Array) -> Array:
-    """From the encoder's positions to these sides' (sides, rows) standardised values."""
-    tables = padded([side.axis.standard for side in sides], width=max(s.axis.size for s in sides))
-    own = zip(sides, tables.astype("float32"), strict=True)
-    return np.array([at_positions(table, side.locate(positions), 0.0) for side, table in own])
+def standard_values(side: Side, positions: Array) -> Array:
+    """From the encoder's positions to a side's standardised values."""
+    standard = np.pad(side.axis.standard, (0, side.axis.size - side.axis.knots))
+    return at_positions(standard.astype("float32"), side.locate(positions), 0.0)
+
+
+def weighted_index(sides: Sequence[Side], weights: Array, positions: Array) -> Array:
+    """The weighted sum of the sides' `standard_values`, with one of them in memory at a time."""
+    index = np.zeros(len(positions))
+    for place in np.flatnonzero(weights).tolist():
+        index += weights[place] * standard_values(sides[place], positions)
+    return index
 
 
 def standardiser(

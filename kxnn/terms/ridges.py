@@ -15,7 +15,7 @@ from kxnn.layers.subnetworks import Subnetworks
 from kxnn.maths import directions as steps
 from kxnn.maths.kernels import Prior
 from kxnn.terms.group import Terms, slots_of
-from kxnn.terms.ridge import IndexSide, Ridge, index_knots, standard_values, standardiser
+from kxnn.terms.ridge import IndexSide, Ridge, index_knots, standardiser, weighted_index
 from kxnn.terms.sides import Side
 from kxnn.terms.term import Effect, Lookup, Term
 from kxnn.utils.types import Array, Tensor
@@ -89,8 +89,7 @@ class Ridges(Terms):
         self.set_directions(slots, directions, rng)
         self.set_kept(slots, True)
         for slot, direction in enumerate(directions.T):
-            used = np.flatnonzero(direction)
-            index = direction[used] @ standard_values([self.sides[i] for i in used], rows.positions)
+            index = weighted_index(self.sides, direction, rows.positions)
             knots, _, mass = index_knots(index, rows.weights.mean(axis=1), self.networks.knots)
             self.set_knots(slot, knots, mass)
 

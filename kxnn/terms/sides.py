@@ -77,10 +77,12 @@ class Side:
         """The matrix that puts a table on this axis onto the column's own slots."""
         return interpolation([self.slot_places()], [self.axis.size])
 
-    def led(self, table: Array) -> LedAxis:
-        """The axis, with the averages on it of the column's (slots, outputs) main effect."""
+    def led(self, mains: Mapping[int, Array]) -> Axis:
+        """The axis, with the averages on it of its column's main effect, if that is in `mains`."""
+        if self.feature not in mains:
+            return self.axis
         weighted, axis = self.to_column().T * self.column.axis.mass, self.axis
-        curves = weighted @ table / (axis.mass[:, None] + 1e-12)
+        curves = weighted @ mains[self.feature] / (axis.mass[:, None] + 1e-12)
         return LedAxis(axis.ranks, axis.standard, axis.mass, axis.coarse, curves)
 
     def values(self) -> pd.Series:

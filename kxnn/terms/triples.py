@@ -32,7 +32,7 @@ class Triple(Interaction):
     is_rare = True
 
     def smooth_axes(self, curves: Mapping[int, Array]) -> list[Axis]:
-        return [s.led(curves[s.feature]) if s.feature in curves else s.axis for s in self.sides]
+        return [side.led(curves) for side in self.sides]
 
 
 class _PureRoom(Room):
