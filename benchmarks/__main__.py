@@ -5,6 +5,7 @@ from pathlib import Path
 
 from benchmarks import (
     bands,
+    branches,
     cluster,
     gaminet,
     insurance,
@@ -23,7 +24,9 @@ SUITES = {
     "hybrid": suite.hybrid,
     "kinds": kinds.kinds,
     "insurance": insurance.insurance,
-    "paths": gaminet.paths,
+    "random": gaminet.from_random,
+    "random-monotone": gaminet.from_random_monotone,
+    "branches": branches.branches,
     "recovery": gaminet.recovery,
     "directions": ridges.simulations,
     "ridges": ridges.real,

@@ -5,6 +5,7 @@ from collections.abc import Callable
 
 import numpy as np
 import pandas as pd
+from scipy.linalg import subspace_angles
 from scipy.special import expit
 
 from kxnn.datasets import Simulation, exnn_simulation
@@ -64,6 +65,11 @@ GENERATORS: dict[str, Callable[..., Simulation]] = {
     "binary": binary,
     "no sum of ridges": no_ridges,
 }
+
+
+def finds_basis(found: pd.DataFrame, true: pd.DataFrame) -> bool:
+    """Whether as many ridges as true ones span the same space, to cosine 0.99 in every angle."""
+    return found.shape == true.shape and bool(np.cos(subspace_angles(found, true)).min() > 0.99)
 
 
 def finds_structure(found: pd.DataFrame, true: pd.DataFrame) -> bool:

@@ -14,22 +14,35 @@ from skpp import ProjectionPursuitRegressor
 import kxnn
 from benchmarks.contestants import Result, ebm, mean_of, ours, timed
 from benchmarks.printing import header, ratios, row
-from benchmarks.ridge_data import GENERATORS, finds_structure
+from benchmarks.ridge_data import GENERATORS, finds_basis, finds_structure
 from benchmarks.tables import SAMPLE, Task, real_tasks, simulated_task
 
-COLUMNS = ["Model", "Seeds", "Right ridges", "Zeros on x8+", "Mean MSE", "Median", "Mean time"]
+COLUMNS = [
+    "Model",
+    "Seeds",
+    "Right ridges",
+    "A basis",
+    "Zeros on x8+",
+    "Mean MSE",
+    "Median",
+    "Mean time",
+]
 
 
 def over_seeds(generator: str, kind: type, init: str, seeds: int) -> list:
     simulate = GENERATORS[generator]
-    results, right, zeros = [], 0, 0
+    results, right, bases, zeros = [], 0, 0, 0
     for seed in range(seeds):
         results.append(ours(simulated_task(generator, simulate, seed), kind(init=init)))
         found, true = results[-1].model.directions(), simulate(seed=seed).directions
         right += true is not None and finds_structure(found, true)
+        bases += true is not None and finds_basis(found, true)
         zeros += not found.iloc[7:].any().any()
     losses, seconds = [each.loss for each in results], np.mean([each.seconds for each in results])
-    counts = ["" if true is None else right, "" if generator == "dense rotated" else zeros]
+    counts = [
+        *(["", ""] if true is None else [right, bases]),
+        "" if generator == "dense rotated" else zeros,
+    ]
     figures = [f"{np.mean(losses):.4f}", f"{np.median(losses):.4f}", f"{seconds:.1f} s"]
     return [f"{kind.__name__}, {init}", seeds, *counts, *figures]
 
@@ -40,7 +53,7 @@ def simulations(options: Namespace) -> None:
         (kxnn.ExNN, "newton", 20),
         (kxnn.ExNN, "random", 20),
         (kxnn.XNN, "newton", 20),
-        (kxnn.XNN, "random", 5),
+        (kxnn.XNN, "random", 20),
     ]:
         row(*over_seeds("paper", kind, init, seeds))
     peers = [
@@ -48,7 +61,7 @@ def simulations(options: Namespace) -> None:
         for s in range(2)
     ]
     loss, seconds = np.mean([(each.loss, each.seconds) for each in peers], axis=0)
-    row("EBM", len(peers), "", "", f"{loss:.4f}", "", f"{seconds:.1f} s")
+    row("EBM", len(peers), "", "", "", f"{loss:.4f}", "", f"{seconds:.1f} s")
 
     header("Other generators", "Data", *COLUMNS)
     for generator in list(GENERATORS)[1:]:

@@ -37,7 +37,7 @@ class DirectionSearch(PhaseCallback):
         network = run.network
         if (ridges := network.groups.get(Ridge.kind)) is not None:
             run.notes["candidates"] = {Ridge.kind: len(ridges.sides) * ridges.capacity}
-            family, intercept = self.model.target.family, network.intercept.numpy()
+            family, intercept = run.family, network.intercept.numpy()
             search = RidgeSearch(
                 ridges, network.mains.kept(), family, run.rows(), intercept, run.rng
             )

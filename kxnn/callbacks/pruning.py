@@ -10,7 +10,7 @@ from kxnn.terms.term import Term
 from kxnn.training.phases import PhaseCallback, Run
 from kxnn.utils.alerts import NotLearntWarning, warn
 
-PAPER_TOLERANCE = 0.01
+TOLERANCE = 0.003
 
 
 def judge_strictly(run: Run) -> None:
@@ -29,7 +29,7 @@ class Pruning(PhaseCallback):
     Args:
         min_evidence: The nats that a term needs. By default the bar follows the data: high where
             few candidates matter, and low where most do.
-        tolerance: The share of validation loss that pruning may cost, by default 0.01. Giving it
+        tolerance: The share of validation loss that pruning may cost, by default 0.003. Giving it
             selects that rule after Newton steps too.
         min_weight: After backpropagation, a direction's smaller weights become exactly 0.
     """
@@ -118,7 +118,7 @@ class Pruning(PhaseCallback):
         run.network.write(tables, run.network.intercept.numpy())
         ranked = run.network.by_variance(terms)
         losses = run.losses_without(ranked)
-        tolerance = PAPER_TOLERANCE if self.tolerance is None else self.tolerance
+        tolerance = TOLERANCE if self.tolerance is None else self.tolerance
         affordable = np.array(losses) <= min(losses) + tolerance * abs(min(losses))
         dropped = int(np.flatnonzero(affordable)[-1])
         self._record(run, terms[0].kind, "loss", losses[::-1], len(terms) - dropped)

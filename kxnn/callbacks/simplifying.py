@@ -18,9 +18,9 @@ class Simplifying(PhaseCallback):
         self.max_terms = max_terms
 
     def on_train_begin(self, logs: Any = None) -> None:
-        if (count := len(self.model.network.forced())) > self.max_terms:
+        if (count := len(self.model.network.forced()) + len(self.model.branches)) > self.max_terms:
             raise ValueError(
-                f"keep, smooth and forced_pairs ask for {count} terms, which is more than "
+                f"keep, smooth, forced_pairs and branches ask for {count} terms, more than "
                 f"max_terms={self.max_terms}. Raise it, or force fewer."
             )
 
@@ -41,7 +41,8 @@ class LossByTerms(PhaseCallback):
     def on_phase_begin(self, run: Run) -> None:
         if not run.round:
             self.names = {term: name for name, term in self.model.fitted().named.items()}
-        self.path.append((len(run.network.kept()), run.losses().mean(), self.gone))
+        count = len(run.network.kept()) + len(run.network.branches)
+        self.path.append((count, run.losses().mean(), self.gone))
         self.gone = tuple(self.names[term] for term in drop_least(run, 0))
         run.repeat, run.stop_phase = bool(self.gone), not self.gone
 
@@ -51,7 +52,7 @@ def drop_least(run: Run, most: int) -> list[Term]:
 
     After Newton steps they are those that are worth least, and else those with the least variance.
     """
-    network, count = run.network, len(run.network.kept())
+    network, count = run.network, len(run.network.kept()) + len(run.network.branches)
     if (lot := min(max(count // AT_ONCE, 1), count - most)) < 1:
         return []
     needed = network.needed()

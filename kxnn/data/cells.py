@@ -92,7 +92,7 @@ def distinct_values(cells: pd.Series, what: str) -> tuple[Array, list[Any]]:
     except (TypeError, NotImplementedError) as error:
         raise TypeError(
             f"{_capital(what)} holds lists or other nested values. Each cell of the table "
-            "argument must be a string or a number."
+            "argument must be a string or a number. For images or sequences, use branches=."
         ) from error
     if is_single(cells):  # 0.1 is meant, not 0.10000000149.
         return codes, [v if v.is_integer() else shortest(v) for v in map(float, values.tolist())]

@@ -54,6 +54,14 @@ class Column:
     """For dates that were text, such as "dmy"."""
     listed: tuple[str, ...] = ()
     """The pooled levels, in a model from a file of format 1. There, no other text joins them."""
+    shape: tuple[int, ...] | None = None
+    """Of each cell, if a branch reads the column. To the tables it is then a constant."""
+    blank_share: float = 0.0
+    """Of such a column's training rows."""
+
+    @property
+    def cell_size(self) -> int:
+        return int(np.prod(self.shape or ()))
 
     @property
     def is_constant(self) -> bool:

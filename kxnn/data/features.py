@@ -1,5 +1,7 @@
 """What the target says about a table's columns: which are its copies, and which are numbers."""
 
+from collections.abc import Collection
+
 import numpy as np
 import pandas as pd
 
@@ -9,18 +11,23 @@ from kxnn.data.inputs import Labelled
 from kxnn.data.rounding import single
 from kxnn.maths.association import ranks, share_by_bins
 from kxnn.utils.alerts import LeakageWarning, warn
+from kxnn.utils.checks import check_choice
 from kxnn.utils.types import Array
 
 FIRST_ROWS = 20
 """Most columns differ from the target this soon."""
 
 
-def feature_frame(data: Labelled, by_order: bool) -> pd.DataFrame:
+def feature_frame(data: Labelled, by_order: bool, branches: Collection[str] = ()) -> pd.DataFrame:
     """The columns that a model may read. One that read its own target would look perfect.
 
     An array's columns are known `by_order`, so there a copy of the target stays, as a constant.
+    The columns of `branches` become constants too.
     """
     frame = data.frame.drop(columns=data.reserved, errors="ignore")
+    for name in branches:
+        check_choice("column in branches", name, frame.columns)
+    frame = frame.assign(**dict.fromkeys(branches, "branch"))
     labels = data.y.items() if isinstance(data.y, pd.DataFrame) else [(data.y.name, data.y)]
     copies: set[str] = set()
     for name, y in labels:

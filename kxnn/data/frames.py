@@ -142,13 +142,22 @@ def _series(values: Any, what: str) -> pd.Series:
     return pd.Series(array, name=name or None).infer_objects()
 
 
+def _column(values: Any, what: str) -> pd.Series:
+    """It may hold an array in each row, for a branch."""
+    first = values[0] if isinstance(values, list | tuple) and values else None
+    cell = np.asarray(first).shape if hasattr(first, "shape") else getattr(values, "shape", ())[1:]
+    if isinstance(values, pd.DataFrame) or tuple(cell) in ((), (1,)):
+        return _series(values, what)
+    return pd.Series(list(values if first is not None else np.asarray(values)), dtype=object)
+
+
 def _array(values: Any) -> np.ndarray:
     # NumPy would turn a list's numbers and NaNs into text as soon as it holds one string.
     return np.asarray(values, dtype=object if isinstance(values, list | tuple) else None)
 
 
 def _from_columns(table: Mapping[Any, Any]) -> pd.DataFrame:
-    columns = {name: _series(values, f"column {name!r}") for name, values in table.items()}
+    columns = {name: _column(values, f"column {name!r}") for name, values in table.items()}
     lengths = {len(values): name for name, values in columns.items()}
     if len(lengths) > 1:
         found = ", ".join(f"{name!r} has {length}" for length, name in lengths.items())

@@ -19,14 +19,16 @@ MOST_ROWS = RARE * MAX_LEVELS
 class RareRows:
     """Finds the first rows with each level, class, code or blank, and each column's extremes."""
 
-    def __init__(self, categorical: Collection[str], codes: Collection[float]) -> None:
-        self.categorical, self.codes = categorical, codes
+    def __init__(
+        self, categorical: Collection[str], codes: Collection[float], unread: Collection[str] = ()
+    ) -> None:
+        self.categorical, self.codes, self.unread = categorical, codes, list(unread)
         self.watches: dict[tuple[int, Any], _Watch] = {}
 
     def add(self, first: int, *tables: pd.DataFrame) -> None:
         """Look at a batch that starts at row `first`. It may be several tables side by side."""
         for side, table in enumerate(tables):
-            for name, cells in table.items():
+            for name, cells in table.drop(columns=self.unread, errors="ignore").items():
                 is_number = cells.dtype.kind in "fiumM" and name not in self.categorical
                 watch = _Watch(MOST_NUMBERS if is_number else MAX_LEVELS, self.codes)
                 self.watches.setdefault((side, name), watch).add(first, cells)

@@ -26,6 +26,8 @@ class Rows:
     offset: Array
     """(rows, 1) or (rows, outputs)"""
     units: Units = field(default_factory=Units)
+    cells: Array | None = None
+    """(rows, branches) objects: what the branches read"""
 
     def __len__(self) -> int:
         return len(self.y)
@@ -36,7 +38,9 @@ class Rows:
     @classmethod
     def joined(cls, parts: Sequence["Rows"]) -> "Rows":
         """Its rows are each their own unit."""
-        return cls.of(map(np.concatenate, zip(*(part.arrays() for part in parts), strict=True)))
+        rows = cls.of(map(np.concatenate, zip(*(part.arrays() for part in parts), strict=True)))
+        cells = [part.cells for part in parts if part.cells is not None]
+        return replace(rows, cells=np.concatenate(cells) if cells else None)
 
     @classmethod
     def of(cls, arrays: Iterable[Array]) -> "Rows":
@@ -45,7 +49,9 @@ class Rows:
         return cls(positions, y, weights, offset)
 
     def take(self, index: Array | slice) -> "Rows":
-        return replace(self.of(each[index] for each in self.arrays()), units=self.units.take(index))
+        rows, cells = self.of(each[index] for each in self.arrays()), self.cells
+        cells = None if cells is None else cells[index]
+        return replace(rows, units=self.units.take(index), cells=cells)
 
     def average(self, values: Array) -> Array:
         """The weighted mean of each column of (rows, outputs) values."""

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from kxnn.data import branch_cells
 from kxnn.data.cells import Kind, kind_of
 from kxnn.data.column import Column
 from kxnn.data.counts import Counts
@@ -34,6 +35,23 @@ class Schema:
     @property
     def axes(self) -> list[Axis]:
         return [column.axis for column in self.columns]
+
+    @cached_property
+    def branches(self) -> list[Column]:
+        """The columns that branches read."""
+        return [column for column in self.columns if column.shape is not None]
+
+    def branch_cells(self, frame: pd.DataFrame) -> Array:
+        """Their (rows, branches) cells."""
+        cells = [branch_cells.read(each, frame[each.name]) for each in self.branches]
+        return np.stack(cells, axis=1) if cells else np.empty((len(frame), 0), object)
+
+    def with_branches(self, frame: pd.DataFrame) -> "Schema":
+        """With this frame's columns, which were learnt as constants, marked for branches."""
+        learn = branch_cells.learn_branch
+        return Schema(
+            tuple(learn(c, frame[c.name]) if c.name in frame else c for c in self.columns)
+        )
 
     def index(self, name: object, argument: str) -> int:
         """The number of a column that the user named in `argument`."""

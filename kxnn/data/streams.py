@@ -46,7 +46,8 @@ class Stream(OnDisk):
     ) -> Labelled:
         """Read the stream, and return a sample of about `size` rows and any validation rows."""
         first = next(batches)
-        size, columns = size or sample_rows(first.frame.shape[1]), first.frame.shape[1]
+        columns = sum(map(np.size, first.frame.iloc[0]))  # An image is many cells.
+        size = size or sample_rows(columns)
         joined = map(Labelled.joined, gathered(chain([first], batches), batch_rows(columns)))
         count, targets, largest = self._keep(joined, rare_rows)
         if count <= size:

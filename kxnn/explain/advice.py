@@ -19,7 +19,9 @@ CANCELLING = 8.0**2
 
 def advise(fitted: Fitted, rows: Rows, outliers: bool) -> None:
     findings = {
-        alerts.NoTermsWarning: None if fitted.effects else _why_no_terms(fitted, rows, outliers),
+        alerts.NoTermsWarning: None
+        if any(fitted.importances.values())
+        else _why_no_terms(fitted, rows, outliers),
         alerts.LeakageWarning: _leak(fitted, rows),
         alerts.CancellingTermsWarning: cancelling_terms(fitted, rows.positions, CANCELLING),
     }
@@ -100,7 +102,8 @@ def _leak(fitted: Fitted, rows: Rows) -> str | None:
     chosen = np.random.default_rng(0).choice(len(rows), min(len(rows), MOST_ROWS), replace=False)
     some = rows.take(chosen)
     y = ranks(fitted.target.class_numbers(some.y) if fitted.target.classes else some.y[:, 0])
-    for name in feature_importance(fitted).index[:3]:
+    branches = [column.name for column in schema.branches]
+    for name in feature_importance(fitted).index.difference(branches, sort=False)[:3]:
         own = schema.names.index(name)
         x = some.positions[:, own]
         if (share := share_by_neighbours(x, y)) < NEARLY_ALL:

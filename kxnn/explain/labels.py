@@ -11,7 +11,7 @@ from kxnn.data.column import BLANK
 
 def slot_name(value: Any) -> str:
     """A raw value, short enough for a label."""
-    if pd.isna(value):
+    if pd.isna(value) is True:
         return BLANK
     if isinstance(value, float):
         return f"{value:.0f}" if 1e3 <= abs(value) < 1e10 else f"{value:.4g}"

@@ -67,6 +67,8 @@ class _Bands:
 def rating_tables(
     fitted: Fitted, frame: pd.DataFrame | None, bands: int, output: int
 ) -> RatingTables:
+    if names := [column.name for column in fitted.schema.branches]:
+        raise ValueError(f"No table can hold the branch {names[0]!r}. Fit a model without it.")
     positions = None if frame is None else fitted.scorer.encoder.positions(frame)
     if positions is not None and not len(positions):
         raise ValueError("The gap cannot be measured on a table with no rows.")

@@ -13,7 +13,12 @@ LEVELS_SHOWN = 5
 def column_table(schema: Schema) -> pd.DataFrame:
     """A row per column: how it was read, its share of blanks, and its range or levels."""
     rows = [
-        (each.name, _reading(each), each.axis.mass[-1] * each.has_blank, _values(each))
+        (
+            each.name,
+            _reading(each),
+            each.axis.mass[-1] * each.has_blank + each.blank_share,
+            _values(each),
+        )
         for each in schema.columns
     ]
     return pd.DataFrame(rows, columns=["column", "read as", "blank", "values"])
@@ -39,11 +44,13 @@ def describe_columns(schema: Schema) -> str:
 
 def _reading(column: Column) -> str:
     if column.is_constant:
-        return "unused"
+        return "unused" if column.shape is None else "branch"
     return "ordered levels" if column.kind == "levels" and column.axis.knots else column.kind
 
 
 def _values(column: Column) -> str:
+    if column.shape is not None:
+        return "text" if column.served_as_text else f"arrays of shape {column.shape}"
     if column.is_constant:
         return "one value, or an ID" if column.kind == "levels" else "one value"
     if column.kind == "levels":

@@ -37,7 +37,7 @@ def export_saved_model(fitted: Fitted, path: Location) -> None:
         # TensorFlow would announce the draft's path, which is gone a moment later.
         tf.get_logger().addFilter(quiet := lambda record: record.levelno > logging.INFO)
         try:
-            tf.saved_model.save(tf.Module(), str(draft), service.signatures())
+            tf.saved_model.save(service.state(), str(draft), service.signatures())
         finally:
             tf.get_logger().removeFilter(quiet)
         (draft / MANIFEST).parent.mkdir()
@@ -55,23 +55,40 @@ class Service:
         self.dtypes = {
             each.name: "string" if each.served_as_text else "float64" for each in self.columns
         }
+        self.shapes = {
+            c.name: c.shape or () for c in fitted.schema.branches if not c.served_as_text
+        }
+        self.dtypes |= dict.fromkeys(self.shapes, "float32")
         self.shifts = fitted.target.shift_columns(self.dtypes)
         self.dtypes |= dict.fromkeys(self.shifts.values(), "float64")
         self.aliases = input_aliases(self.dtypes)
         numbers = (each for each in self.columns if each.kind != "levels" and not each.is_constant)
         self.numeric = [each.name for each in numbers]
 
+    def state(self) -> tf.Module:
+        """The branches' weights and vocabularies. All else is constants in the graph."""
+        root, layers = tf.Module(), [term.layer for term in self.scorer.branches]
+        parts = (each for layer in layers for each in layer._flatten_layers())
+        root.vocabularies = [each.lookup_table for each in parts if hasattr(each, "lookup_table")]
+        root.weights = [each.value for layer in layers for each in layer.variables]
+        return root
+
     def signatures(self) -> dict[str, Callable[..., dict[str, Tensor]]]:
         def traced(function: Callable[..., dict[str, Tensor]], dtypes: dict[str, str]) -> Callable:
-            specs = [tf.TensorSpec([None], dtype, name) for name, dtype in dtypes.items()]
+            shapes = {self.aliases[name]: shape for name, shape in self.shapes.items()}
+            specs = [tf.TensorSpec([None, *shapes.get(n, ())], d, n) for n, d in dtypes.items()]
             return tf.function(function, autograph=False).get_concrete_function(*specs)
 
         typed = {self.aliases[name]: dtype for name, dtype in self.dtypes.items()}
         return {
             "serving_default": traced(self.predict, typed),
             "explain": traced(self.explain, typed),
-            "from_text": traced(self.from_text, dict.fromkeys(typed, "string")),
-            "from_examples": traced(self.from_examples, {"examples": "string"}),
+            "from_text": traced(
+                self.from_text, {n: "string" if d == "float64" else d for n, d in typed.items()}
+            ),
+            "from_examples": tf.function(self.from_examples, autograph=False).get_concrete_function(
+                tf.TensorSpec([None], "string", "examples")
+            ),
         }
 
     def predict(self, *inputs: Tensor) -> dict[str, Tensor]:
@@ -87,7 +104,9 @@ class Service:
                 role: tf.cast(tf.identity(cells[n]), "float64") for role, n in self.shifts.items()
             }
             invalid = self._invalid(cells, shifts, tf.shape(values)[0])
-        outputs, is_void = scorer.outputs(values, shifts), invalid > 0
+        branched = [term.layer(cells[term.layer.column.name]) for term in scorer.branches]
+        outputs = scorer.outputs(values, shifts, tf.concat(branched, 1) if branched else None)
+        is_void = invalid > 0
         strange = outputs["marks"] != 0
         squeeze, void = scorer.target.squeeze, np.float64(np.nan)
         return {
@@ -104,12 +123,16 @@ class Service:
         counts = tf.zeros([rows], "int32")
         if numbers:
             counts += tf.reduce_sum(tf.cast(tf.math.is_inf(numbers), "int32"), axis=0)
+        for name, shape in self.shapes.items():
+            flat = tf.reshape(cells[name], [-1, int(np.prod(shape))])
+            is_whole = tf.reduce_all(tf.math.is_finite(flat), 1) | tf.reduce_all(flat != flat, 1)
+            counts += tf.cast(~is_whole, "int32")
         if shifts:
             counts += tf.cast(~tf.math.is_finite(total_offset(shifts)[:, 0]), "int32")
         return counts
 
     def from_text(self, *inputs: Tensor) -> dict[str, Tensor]:
-        """Every input is a string, and "" is a blank: strict JSON has no NaN."""
+        """Every input but an array is a string, and "" is a blank: strict JSON has no NaN."""
         cells = zip(self.dtypes, inputs, strict=True)
         numeric = {*self.numeric, *self.shifts.values()}
         return self.explain(*(_number(text) if n in numeric else text for n, text in cells))
@@ -122,13 +145,18 @@ class Service:
             self.aliases[n]: text if dtype == "string" else number
             for n, dtype in self.dtypes.items()
         }
+        for name, shape in self.shapes.items():
+            blank = np.full(shape, np.nan, "float32")
+            features[self.aliases[name]] = tf.io.FixedLenFeature(shape, "float32", blank)
         parsed = tf.io.parse_example(examples, features)
         return self.explain(*(parsed[self.aliases[name]] for name in self.dtypes))
 
     def manifest(self) -> dict[str, object]:
         target = self.scorer.target
         inputs = [
-            {"column": n, "input": self.aliases[n], "dtype": d} for n, d in self.dtypes.items()
+            {"column": n, "input": self.aliases[n], "dtype": d}
+            | ({"shape": self.shapes[n]} if n in self.shapes else {})
+            for n, d in self.dtypes.items()
         ]
         return {
             "inputs": inputs,
@@ -143,7 +171,9 @@ class Service:
         """Rows from the schema alone, between knots, so that no training row is among them."""
         rows = {name: np.ones(WARMUP_ROWS) for name in self.dtypes}
         for column in self.columns:
-            if column.served_as_text:
+            if column.name in self.shapes:
+                rows[column.name] = np.zeros((WARMUP_ROWS, *self.shapes[column.name]), "float32")
+            elif column.served_as_text:
                 rows[column.name] = np.resize(np.array([*column.levels, ""], object), WARMUP_ROWS)
             elif column.knots:
                 rows[column.name] = np.linspace(column.knots[0], column.knots[-1], WARMUP_ROWS + 2)[
@@ -176,7 +206,7 @@ def input_aliases(names: Iterable[str]) -> dict[str, str]:
 
 
 def _same_length(inputs: Sequence[Tensor]) -> Tensor:
-    lengths = tf.concat([tf.shape(each) for each in inputs], axis=0)
+    lengths = tf.concat([tf.shape(each)[:1] for each in inputs], axis=0)
     message = ["Each input needs one value per row, but their lengths differ:", lengths]
     # `tf.Assert` wraps this in a branch, which takes longer than the check.
     return tf.raw_ops.Assert(

@@ -75,7 +75,12 @@ class FeatureEncoder(keras.Layer):
     def stack(self, inputs: Mapping[str, Tensor], columns: Array) -> Tensor:
         """What `read` does for a table, on tensors, for the columns with these numbers."""
         chosen = [self.schema.columns[number] for number in columns]
-        vectors = {each: _as_vector(inputs[each.name]) for each in chosen}
+        vectors = {
+            c: _as_vector(inputs[c.name])
+            if c.shape is None
+            else tf.zeros(tf.shape(inputs[c.name])[:1])
+            for c in chosen
+        }
         for column in (c for c in chosen if c.kind != "levels" and not c.is_constant):
             if vectors[column].dtype == tf.string:
                 raise TypeError(f"A tensor for {column.name!r} holds numbers; for dates, seconds.")

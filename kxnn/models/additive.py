@@ -5,7 +5,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import asdict
 from functools import partial
-from itertools import count
+from itertools import count, zip_longest
 from pathlib import Path
 from typing import Any, ClassVar, Self
 
@@ -17,14 +17,15 @@ import tensorflow as tf
 from kxnn import families
 from kxnn.data.batches import Steps, batches
 from kxnn.data.schema import Schema
-from kxnn.data.target import Target, total_offset
+from kxnn.data.target import Target
 from kxnn.data.unseen import one_warning
 from kxnn.explain import rating, reasons, summary, tables, verification
 from kxnn.export.saved_model import export_saved_model
 from kxnn.families import Family
 from kxnn.layers import FeatureEncoder
-from kxnn.models import fitting, formats, simplifying
+from kxnn.models import calling, fitting, formats, simplifying
 from kxnn.models.reading import Given, Validation
+from kxnn.terms.branches import BranchLayer, read_branches
 from kxnn.terms.fitted import Fitted
 from kxnn.terms.group import Terms
 from kxnn.terms.guarantees import make_guarantees, read_shapes
@@ -37,7 +38,7 @@ from kxnn.training.phases import Phase
 from kxnn.training.workers import Workers
 from kxnn.utils.checks import check_choice, check_count, check_size, printable
 from kxnn.utils.files import drafting, exists
-from kxnn.utils.types import Array, Tensor
+from kxnn.utils.types import Array
 
 
 class NotFittedError(ValueError, AttributeError):
@@ -66,6 +67,8 @@ class AdditiveModel(keras.Model, ABC):
         smooth: By column, the degrees of freedom of its curve, from 1 (a straight line) to 15.
             Such a curve is kept too.
         max_terms: The most terms. Those that are worth least go, and the others are fitted again.
+        branches: By column of text or arrays, a Keras model that reads it. A copy is trained
+            with the table's terms, as one more term; `model.branches` holds the copies.
         hidden_units: Widths of each subnetwork's hidden layers. By default it has none after
             Newton steps, and the paper's from random weights.
         activation: Their activation.
@@ -98,6 +101,7 @@ class AdditiveModel(keras.Model, ABC):
         keep: Sequence[str] = (),
         smooth: Mapping[str, float] | None = None,
         max_terms: int | None = None,
+        branches: Mapping[str, keras.Layer] | None = None,
         hidden_units: Sequence[int] | None = None,
         activation: Any = None,
         init: str = "newton",
@@ -123,6 +127,9 @@ class AdditiveModel(keras.Model, ABC):
         )
         self.monotone = read_shapes("monotone", monotone)
         self.curvature = read_shapes("curvature", curvature)
+        self.branches = read_branches(branches)
+        for name in self.branches.keys() & {*self.categorical, *self.keep, *self.smooth}:
+            raise ValueError(f"A branch reads {name!r}, so it has no levels and no curve.")
         self.hidden_units = (
             None if hidden_units is None else tuple(keras.tree.flatten(hidden_units))
         )
@@ -161,7 +168,7 @@ class AdditiveModel(keras.Model, ABC):
     def build(self, input_shape: Any = None) -> None:
         self.check_fitted()
 
-    def build_for(self, schema: Schema, target: Target) -> None:
+    def build_for(self, schema: Schema, target: Target, widths: Sequence[int] = ()) -> None:
         """Create the layers. Their sizes follow from the data, so `fit` or loading does this."""
         asked = self.given(self.network_defaults)
         hidden = self.setting("hidden_units") if asked or self.init == "random" else ()
@@ -182,12 +189,23 @@ class AdditiveModel(keras.Model, ABC):
             )
             unbound = {feature for group in groups for feature in group.unbound}
             guarantees = make_guarantees(self.monotone, self.curvature, schema, target, unbound)
-            for group in groups if hidden and self.init == "newton" else ():
-                group.networks.hidden.silence()
+            for group in groups if hidden else ():
+                group.start_from(self.init)
+            branches = [
+                BranchLayer(
+                    c,
+                    schema.names.index(c.name),
+                    self.branches[c.name],
+                    target.outputs,
+                    self.seed,
+                    width,
+                )
+                for c, width in zip_longest(schema.branches, widths)
+            ]
             if self.built:  # By cloning, or by a fit that failed.
                 del self.encoder, self.network
             self.target, self.encoder = target, FeatureEncoder(schema, name="encoder")
-            self.network = AdditiveNetwork(groups, target.outputs, guarantees)
+            self.network = AdditiveNetwork(groups, target.outputs, guarantees, branches)
         self.built, self._cache = True, None
 
     @property
@@ -279,6 +297,18 @@ class AdditiveModel(keras.Model, ABC):
         were for this model, if it was given their columns' names.
         """
         return simplifying.simplified(self, x, y, max_terms, options)
+
+    def renew(self, x: Any, y: Any, **options: Any) -> None:
+        """Centre the terms on these rows, and renew their importances and bands.
+
+        It is for a checkpoint, or a model that was trained inside a larger one. No row of `x`
+        gets another prediction. Give what the rest of a larger model adds to η as `offset`.
+        `sample_weight`, `class_weight`, `exposure` and `groups` are found as in `simplified`.
+        """
+        own = dict.fromkeys(["sample_weight", "class_weight", "exposure", "offset", "groups"])
+        for name in options:
+            check_choice("argument", name, own)
+        fitting.renew(self, Given(x, y, **own | simplifying.as_fitted(self, options)))
 
     def loss_by_terms(self, x: Any, y: Any, **options: Any) -> pd.DataFrame:
         """What fewer terms cost: a row for each number of `terms`, from all down to none.
@@ -505,30 +535,17 @@ class AdditiveModel(keras.Model, ABC):
 
     # Keras's plumbing
 
-    def call(self, inputs: Any) -> Tensor:
-        """The (rows, outputs) mean, as a differentiable part of a larger model.
+    def call(self, inputs: Any, output: str = "mean", training: bool = False) -> Any:
+        """The model as a differentiable part of a larger one, in (rows, outputs) tensors.
 
-        `inputs` is a raw table, or a dict with a tensor per column and per exposure or offset.
+        Args:
+            inputs: A raw table, or a dict with a tensor per column and per exposure or offset.
+            output: "mean", "eta", or "terms" for a dict with a tensor per column of `explain`.
         """
-        schema = self.encoder.schema
-        columns = self.target.shift_columns(schema.names)
-        if any(map(tf.is_tensor, keras.tree.flatten(inputs))):
-            self.check_fitted()
-            if not isinstance(inputs, Mapping):
-                inputs = dict(zip(schema.names, keras.ops.unstack(inputs, axis=1), strict=True))
-            positions = self.encoder(inputs)
-            shifts = {role: keras.ops.ravel(inputs[name]) for role, name in columns.items()}
-        else:
-            frame = schema.frame(inputs)
-            self.fitted().scorer.score("eta", frame, {})  # For its warnings.
-            positions = self.encoder.positions(frame)
-            shifts = self.target.read_shifts(frame, **columns)
-        offset = total_offset({role: keras.ops.cast(v, "float64") for role, v in shifts.items()})
-        standard = keras.ops.cast(self.network(positions), "float64")
-        return self.target.family.mean(self.target.in_target_units(standard) + offset)
+        return calling.call(self, inputs, output, training)
 
-    def compute_output_spec(self, inputs: Any) -> keras.KerasTensor:
-        return keras.KerasTensor((None, self.target.outputs), "float64")
+    def compute_output_spec(self, inputs: Any, output: str = "mean", training: bool = False) -> Any:
+        return calling.output_spec(self, output)
 
     def compile(self, optimizer: Any = None, loss: Any = None, **options: Any) -> None:
         """Optional. All but metrics concerns backpropagation, and so makes it run.
@@ -586,12 +603,13 @@ class AdditiveModel(keras.Model, ABC):
             "schema": schema,
             "target": target,
             "record": asdict(self.record),
+            "widths": [layer.head.shape[0] for layer in self.network.branches],
         }
 
     def build_from_config(self, config: dict[str, Any]) -> None:
         target = Target.from_config(config["target"])
         formats.check_readable(self, config["format"], target)
-        self.build_for(Schema.from_config(config["schema"]), target)
+        self.build_for(Schema.from_config(config["schema"]), target, config.get("widths", ()))
         self.record = Record(**config["record"])
 
     def save(

@@ -56,7 +56,7 @@ class EBM(AdditiveModel):
         **shared: Any,
     ) -> None:
         super().__init__(**shared)
-        for name in ("special_values", "monotone", "curvature", "keep", "smooth"):
+        for name in ("special_values", "monotone", "curvature", "keep", "smooth", "branches"):
             if getattr(self, name):
                 raise ValueError(f"An EBM takes no {name}. Use GAMINet.")
         self.options, self.pair_count = dict(options or {}), pair_count

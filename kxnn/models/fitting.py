@@ -11,13 +11,15 @@ import numpy as np
 
 from kxnn.callbacks import EarlyStopping
 from kxnn.callbacks.simplifying import LossByTerms, Simplifying
-from kxnn.data.batches import is_known_to_end
+from kxnn.data.batches import Steps, is_known_to_end
 from kxnn.data.frames import is_stream
 from kxnn.data.shards import Shards
 from kxnn.data.target import Target
 from kxnn.explain.advice import advise, warn_of_unused_columns
 from kxnn.models.reading import Given, Validation, read_rows
 from kxnn.newton.intercept import best_constant
+from kxnn.terms.branches import Branch
+from kxnn.terms.mains import Main
 from kxnn.training.finish import finish
 from kxnn.training.job import Job, Record, Schedule
 from kxnn.training.loop import Loop
@@ -67,6 +69,20 @@ def fit(
     return model.history
 
 
+def renew(model: Any, given: Given) -> None:
+    """The last steps of a fit, on the present weights."""
+    model.check_fitted()
+    rng, schedule = (
+        np.random.default_rng(model.seed),
+        Schedule(None, None, 0, True, 0, None, None, 1),
+    )
+    with closing(Shards()) as shards, one_blas_thread():
+        _, data = read_rows(model, given, Validation(0, None, Steps()), shards, rng)
+        job = Job(model, model.network, Objective(model), data, schedule, model.workers, rng)
+        fitted, model.record.costs = finish(job, None, balances=False)
+        model.network.hold(fitted)
+
+
 def backpropagation_arguments(model: Any) -> list[str]:
     """The names of what was given to the model or to `compile`, and Newton steps cannot honour."""
     compiled = {
@@ -83,12 +99,32 @@ def backpropagation_arguments(model: Any) -> list[str]:
 
 def recipe(model: Any) -> list[Phase]:
     """The model's phases. Under `max_terms`, the last but one drops the terms that are too many."""
-    *earlier, last = phases = model.make_phases()
+    *earlier, last = phases = (
+        _with_branches(model.make_phases()) if model.branches else model.make_phases()
+    )
     if model.max_terms is None:
         return phases
     earlier = earlier or [last]
     limit = Phase("simplify", last.trains, [Simplifying(model.max_terms)], earlier[-1].newton)
     return [*earlier, replace(limit, is_required=True), last]
+
+
+def _with_branches(phases: list[Phase]) -> list[Phase]:
+    """Backpropagation trains the branches with the main effects.
+
+    After Newton steps they get a phase of their own. The terms are then chosen anew, since a column
+    may have stood in for a branch, or been lost in the noise that a branch explains.
+    """
+    *earlier, last = [
+        replace(each, trains=[*each.trains, Branch.kind])
+        if Main.kind in each.trains and not each.newton
+        else each
+        for each in phases
+    ]
+    if not phases[0].newton:
+        return [*earlier, last]
+    own = Phase("branches", [Branch.kind], [EarlyStopping()], plateau=4, reasons=["the branches"])
+    return [*earlier, own, replace(earlier[0], starts_over=True), *earlier[1:], last]
 
 
 def _phases(job: Job, callbacks: Sequence[keras.callbacks.Callback]) -> list[Phase]:
@@ -104,15 +140,13 @@ def _phases(job: Job, callbacks: Sequence[keras.callbacks.Callback]) -> list[Pha
     reasons = backpropagation_arguments(job.model)
     reasons += [name for name in ("batch_size", "steps_per_epoch") if getattr(job.schedule, name)]
     reasons += [type(each).__name__ for each in callbacks if needs_backpropagation(each)]
-    if job.objective.custom is None:
-        last = replace(last, is_solved=True, patience=SOLVED_PATIENCE)
+    last = replace(last, is_solved=True, patience=SOLVED_PATIENCE)
     return [*earlier, replace(last, reasons=reasons)] if reasons else earlier
 
 
 def _walk(job: Job, phases: list[Phase], walk: LossByTerms) -> Phase:
     """A last phase, in whose rounds the terms go. Newton steps refit them, if they can."""
-    newton = phases[0].newton and job.objective.custom is None
-    kinds = list(job.network.groups)
+    newton, kinds = phases[0].newton, list(job.network.groups)
     return Phase("simplify", kinds, [walk, EarlyStopping()], newton, sys.maxsize, is_required=True)
 
 

@@ -69,17 +69,18 @@ class GAMINet(AdditiveModel):
         return [mains, Pairs(schema, capacity, *rules, clarity=self.setting("clarity"), **network)]
 
     def make_phases(self) -> list[Phase]:
-        newton = self.init == "newton"
+        judging, kinds = [EarlyStopping(), Pruning()], ["main", "pair"]
+        screening = [InteractionScreening(), *judging]
+        if self.init == "random":
+            return [
+                Phase("mains", ["main"], judging),
+                Phase("pairs", kinds, screening, patience=20, plateau=8),
+                Phase("tune", kinds, [EarlyStopping()], patience=30, plateau=7, rate=8e-3),
+            ]
         return [
-            Phase("mains", ["main"], [EarlyStopping(), Pruning()], newton),
-            Phase(
-                "pairs",
-                ["pair"],
-                [InteractionScreening(), EarlyStopping(), Pruning()],
-                newton,
-                8 if newton else 1,
-            ),
-            Phase("tune", ["main", "pair"], [EarlyStopping()]),
+            Phase("mains", ["main"], judging, newton=True),
+            Phase("pairs", ["pair"], screening, newton=True, rounds=8),
+            Phase("tune", kinds, [EarlyStopping()]),
         ]
 
 

@@ -1,5 +1,6 @@
 """HybridNet: GAMI-Net's curves and pairs, with triples and xNN's ridges."""
 
+from dataclasses import replace
 from math import comb
 from typing import Any
 
@@ -59,8 +60,6 @@ class HybridNet(GAMINet):
     def make_phases(self) -> list[Phase]:
         newton, kinds = self.init == "newton", ["main", "pair", "triple", "ridge"]
         steering = [BeyondPairs(), EarlyStopping(), Pruning()]
-        return [
-            *super().make_phases()[:-1],
-            Phase("beyond", kinds, steering, newton, 5 if newton else 1),
-            Phase("tune", kinds, [EarlyStopping()]),
-        ]
+        *earlier, tuning = super().make_phases()
+        beyond = Phase("beyond", kinds, steering, newton, 5 if newton else 1)
+        return [*earlier, beyond, replace(tuning, trains=kinds)]

@@ -10,6 +10,7 @@ import keras
 import numpy as np
 import pandas as pd
 
+from kxnn.data import branch_cells
 from kxnn.data.batches import Steps
 from kxnn.data.cells import level_text
 from kxnn.data.counts import Counts
@@ -79,7 +80,9 @@ class Reading:
 
     def encode(self, data: Labelled, labels: Rows | None = None) -> Rows:
         labels = labels or data.labels(self.target, self.class_weight, self.unit)
-        return replace(labels, positions=self.encoder.positions(data.frame))
+        schema = self.encoder.schema
+        cells = schema.branch_cells(data.frame) if schema.branches else None
+        return replace(labels, positions=self.encoder.positions(data.frame), cells=cells)
 
 
 def read_rows(
@@ -118,7 +121,8 @@ def learn(model: Any, given: Given, data: Labelled) -> tuple[Reading, Rows]:
         check_choice("class_weight", class_weight, ["balanced"])
         class_weight = target.balanced_weights(target.read(data.y, data.frame), data.weights)
     rows = data.labels(target, class_weight, unit := data.unit(target, class_weight))
-    features = feature_frame(data, by_order=is_unnamed(given.x) and not is_stream(given.x))
+    by_order = is_unnamed(given.x) and not is_stream(given.x)
+    features = feature_frame(data, by_order, model.branches)
     y = target.class_numbers(rows.y) if target.classes else rows.y[:, 0]
     units = _units(model, data, features, y)
     counts = Counts.of(
@@ -135,6 +139,7 @@ def learn(model: Any, given: Given, data: Labelled) -> tuple[Reading, Rows]:
         weights = rows.weights.mean(axis=1)
         numeric = measurements(features, y)
         schema = Schema.learn(features, weights, *options, most_knots, numeric, counts)
+        schema = schema.with_branches(data.frame[list(model.branches)])
         if model.workers.is_cluster:
             schema = Schema.from_config(model.workers.share(schema.get_config()))
             target = Target.from_config(model.workers.share(target.get_config()))
@@ -147,6 +152,8 @@ def learn(model: Any, given: Given, data: Labelled) -> tuple[Reading, Rows]:
 def _units(model: Any, data: Labelled, features: pd.DataFrame, y: Array) -> Units:
     if data.groups is not None:
         return named_units(data.groups)
+    scans = {name: branch_cells.digests(data.frame[name]) for name in model.branches}
+    features = features.assign(**scans)
     texts = features.select_dtypes(exclude="number")
     return find_units(features, y, {*model.categorical, *set(model.keep).intersection(texts)})
 
@@ -163,9 +170,8 @@ def _learn_target(model: Any, data: Labelled) -> Target:
 
 def _rare_rows(model: Any) -> RareRows:
     codes = model.special_values
-    return RareRows(
-        model.categorical, [*chain(*codes.values())] if isinstance(codes, Mapping) else codes
-    )
+    codes = [*chain(*codes.values())] if isinstance(codes, Mapping) else codes
+    return RareRows(model.categorical, codes, model.branches)
 
 
 def _validation(

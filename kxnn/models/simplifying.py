@@ -8,6 +8,7 @@ import pandas as pd
 
 from kxnn.callbacks.simplifying import LossByTerms
 from kxnn.models import fitting
+from kxnn.terms import branches
 from kxnn.utils.alerts import NoTermsWarning
 from kxnn.utils.checks import check_count
 
@@ -31,7 +32,8 @@ def loss_by_terms(model: Any, x: Any, y: Any, options: dict[str, Any]) -> pd.Dat
     split, given = options.get("validation_split"), options.get("callbacks") or []
     if split == 0 and options.get("validation_data") is None:
         raise ValueError("The loss is that of held-out rows, so validation_split must be above 0.")
-    copy, walk = _like(model, None), LossByTerms()
+    fresh = {name: branches.copied(each, is_fresh=True) for name, each in model.branches.items()}
+    copy, walk = _like(model, max_terms=None, branches=fresh), LossByTerms()
     own = {"validation_split": split or HELD_OUT, "callbacks": [given, walk]}
     with warnings.catch_warnings(action="ignore", category=NoTermsWarning):
         copy.fit(x, y, **{"verbose": 0, "epochs": MOST_EPOCHS} | as_fitted(model, options) | own)
@@ -44,18 +46,18 @@ def loss_by_terms(model: Any, x: Any, y: Any, options: dict[str, Any]) -> pd.Dat
 def copied(model: Any, max_terms: int) -> Any:
     """A fitted model's copy, with this setting. It still has all its terms."""
     check_count("max_terms", max_terms, 1)
-    fitted, copy = model.fitted(), _like(model, max_terms)
+    fitted, copy = model.fitted(), _like(model, max_terms=max_terms)
     copy.build_for(fitted.schema, fitted.target)
     copy.set_weights(model.get_weights())
     copy.record = replace(model.record)
     return copy
 
 
-def _like(model: Any, max_terms: int | None) -> Any:
-    """An unfitted model with the same arguments, but for this one, and compiled in the same way."""
+def _like(model: Any, **changes: Any) -> Any:
+    """An unfitted model with the same arguments, but for these, and compiled in the same way."""
     settings = {name: getattr(model, name) for name in model.argument_names()}
     with model.distribute_strategy.scope():
-        copy = type(model)(**settings | {"max_terms": max_terms}, dtype=model.dtype_policy)
+        copy = type(model)(**settings | changes, dtype=model.dtype_policy)
         if model.compiled:
             optimizer = type(model.optimizer).from_config(model.optimizer.get_config())
             own = {"optimizer": None if model.owns_optimizer else optimizer}

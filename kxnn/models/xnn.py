@@ -4,6 +4,7 @@ from typing import Any, ClassVar
 
 from kxnn.callbacks import CayleyStep, EarlyStopping, Pruning
 from kxnn.callbacks.directions import DirectionSearch
+from kxnn.callbacks.redundancy import Redundancy
 from kxnn.data.schema import Schema
 from kxnn.layers import Projection
 from kxnn.maths.kernels import Prior
@@ -95,7 +96,10 @@ class RidgeModel(AdditiveModel):
         )
         tuning = Phase("tune", kinds, [EarlyStopping()])
         if self.init == "random":
-            return [Phase("fit", *moving, patience=40, plateau=12), tuning]
+            steering, rounds = (
+                (moving[1], 1) if self.orthogonal else ([*moving[1], Redundancy()], 4)
+            )
+            return [Phase("fit", moving[0], steering, False, rounds, 40, 12), tuning]
         first = Phase("fit", kinds, [DirectionSearch(self.sparsity), Pruning()], newton=True)
         # The L1 penalties act only while the directions move.
         is_penalised = self.given(["l1_projection", "l1_output"])

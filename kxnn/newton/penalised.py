@@ -1,6 +1,6 @@
 """A sum of smoothers, fitted to rows under a family's likelihood."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from functools import partial
 from typing import Any
 
@@ -33,11 +33,17 @@ class PenalisedFit:
     def __init__(
         self, family: Family, rows: Rows, intercept: Array, shapes: Shapes | None = None
     ) -> None:
-        self.family, self.rows = family, rows
+        self.family = family
         self.outputs = [AdditiveFit(len(rows), float(each), shapes) for each in intercept]
         self.spread = tails.SPREAD if family.has_heavy_tail else 0
         """The cap on the largest losses."""
-        self.offset = np.broadcast_to(rows.offset, (len(rows), len(intercept)))
+        self.after_step: Callable[[], None] = lambda: None
+        self.shift(rows)
+
+    def shift(self, rows: Rows) -> None:
+        """Take the same rows with another offset."""
+        self.rows = rows
+        self.offset = np.broadcast_to(rows.offset, (len(rows), len(self.outputs)))
         self.refresh()
 
     @property
@@ -112,6 +118,7 @@ class PenalisedFit:
             before = self.eta.copy()
             gain = sum(map(self._step, range(len(self.outputs))))
             self.family = self.family.refitted(self.rows.y, self.eta, self.rows.weights)
+            self.after_step()
             # A first step judges smoothness at the old solution, so it must move next to nothing.
             rows = len(self.rows)
             settled = max(0.5, 2e-4 * rows) if step else 2e-5 * rows * (not has_news)

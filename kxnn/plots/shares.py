@@ -47,6 +47,7 @@ def waterfall(
     index = fitted.target.output_index(output)
     parts = model.explain(frame, **shifts).iloc[index]
     cells = {name: slot_name(frame[name].iloc[0]) for name in fitted.schema.names}
+    cells |= {each.name: "array" for each in fitted.schema.branches if each.shape}
     names = {name: f"{short(name, 17)} = {short(cell, 10)}" for name, cell in cells.items()}
     start, steps = parts.iloc[0], parts.iloc[1:].sort_values(key=abs, ascending=False)
     steps = _with_rest(steps.rename(index=names), top)

@@ -68,6 +68,7 @@ def report(
     settings = {name: getattr(model, name) for name in model.argument_names()} | {
         "family": target.family
     }
+    settings["branches"] = {name: network.name for name, network in model.branches.items()}
     versions = {name: metadata.version(name) for name in ("keras", "numpy", "pandas")}
     environment = jinja2.Environment(loader=jinja2.PackageLoader(__name__, "."), autoescape=True)
     page = environment.get_template("report.html").render(

@@ -61,6 +61,11 @@ class Terms(FullPrecision, ABC):
 
     # Backpropagation, in a phase that `trains` some kinds of term
 
+    def start_from(self, init: str) -> None:
+        """Prepare the hidden layers: after Newton steps they add nothing until they are trained."""
+        if init == "newton":
+            self.networks.hidden.silence()
+
     def look_up_batch(
         self, terms: Sequence[Term], positions: Tensor, trains: Collection[str]
     ) -> Lookup:

@@ -68,6 +68,7 @@ class Interactions(Terms):
 
     networks: Room
     room_class: ClassVar[type[Room]] = Room
+    trains_hinges = True
 
     def __init__(
         self,
@@ -98,6 +99,17 @@ class Interactions(Terms):
         return self.term_class(
             slot, features, sides, self.priors.get(features, Prior()), features in self.forced
         )
+
+    def start_from(self, init: str) -> None:
+        """From random weights, a hinge unit for each cell would learn the noise first."""
+        super().start_from(init)
+        self.trains_hinges = init == "newton"
+        if not self.trains_hinges:
+            self.networks.kernel.assign(ops.zeros_like(self.networks.kernel))
+
+    def trained_weights(self, trains: Collection[str]) -> list[Tensor]:
+        own = super().trained_weights(trains)
+        return [each for each in own if self.trains_hinges or each is not self.networks.kernel]
 
     def allows(self, columns: tuple[int, ...]) -> bool:
         return self.forbidden.isdisjoint(combinations(columns, 2))

@@ -2,17 +2,20 @@
 
 import zlib
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
+from dataclasses import replace
 from typing import Any, TypeAlias
 
 import numpy as np
 import tensorflow as tf
 from keras import ops
 
+from kxnn.data.rows import Rows
 from kxnn.data.schema import Schema
 from kxnn.data.target import Target
 from kxnn.layers._hidden import FullPrecision, add_filled, own_weights
 from kxnn.maths.axes import chunks
 from kxnn.maths.shapes import Requirement
+from kxnn.terms.branches import BranchLayer
 from kxnn.terms.enforcing import enforcers
 from kxnn.terms.fitted import Fitted
 from kxnn.terms.group import Terms
@@ -29,13 +32,21 @@ NEGLIGIBLE = 1e-4
 
 
 class AdditiveNetwork(FullPrecision):
-    """η less the offset, in standard units, from the encoder's positions."""
+    """η less the offset, in standard units, from the encoder's positions.
+
+    Its `kept` terms are tables. To those, the `branches` are a part of the offset.
+    """
 
     def __init__(
-        self, groups: Sequence[Terms], outputs: int, guarantees: Sequence[Guarantee]
+        self,
+        groups: Sequence[Terms],
+        outputs: int,
+        guarantees: Sequence[Guarantee],
+        branches: Sequence[BranchLayer] = (),
     ) -> None:
         super().__init__(name="network", dtype=groups[0].dtype)
         self.groups: dict[str, Any] = {group.kind: group for group in groups}
+        self.branches = list(branches)
         self.outputs, self.guarantees = outputs, tuple(guarantees)
         self.bound = frozenset(each.feature for each in guarantees)
         self.enforcers = tuple(enforcers(guarantees, self.dtype))
@@ -67,9 +78,9 @@ class AdditiveNetwork(FullPrecision):
             for _, group in sorted(self.groups.items())
             for each in (group.networks, group.combination)
         )
-        return 1 + zlib.crc32(
-            b"".join(each.tobytes() for each in (self.intercept.numpy(), *kernels))
-        )
+        others = (each.numpy() for layer in self.branches for each in layer.weights)
+        weights = self.intercept.numpy(), *kernels, *others
+        return 1 + zlib.crc32(b"".join(each.tobytes() for each in weights))
 
     def has_moved(self) -> bool:
         """Whether the weights have changed since a fit finished, as inside a larger model."""
@@ -154,7 +165,8 @@ class AdditiveNetwork(FullPrecision):
         parts = ops.cast(contributions(lookups.values(), positions, self.outputs), self.dtype)
         return self.intercept + ops.sum(parts, axis=1), parts
 
-    def call(self, positions: Tensor) -> Tensor:
+    def call(self, positions: Tensor, cells: Sequence[Tensor], training: bool = False) -> Tensor:
+        """(rows, parts, outputs): the intercept, the kept terms, and the branches."""
         with tf.init_scope():
             kept = self.by_kind()
             self.has_moved()  # It takes the seal before an outer optimizer's first step.
@@ -162,10 +174,25 @@ class AdditiveNetwork(FullPrecision):
         idle = [
             w for kind, g in self.groups.items() if kind not in kept for w in g.trainable_weights
         ]
-        return self._eta(self.look_up(kept), positions)[0] + 0 * sum(map(ops.sum, idle))
+        eta, parts = self._eta(self.look_up(kept), positions)
+        intercept = ops.zeros_like(eta) + self.intercept + 0 * sum(map(ops.sum, idle))
+        branched = [each[:, None] for each in self.branched(cells, training)]
+        return ops.concatenate([intercept[:, None], parts, *branched], axis=1)
+
+    def branched(self, cells: Sequence[Tensor], training: bool) -> list[Tensor]:
+        layers = zip(self.branches, cells, strict=True)
+        return [ops.cast(layer(own, training=training), self.dtype) for layer, own in layers]
+
+    def by_branch(self, rows: Rows) -> Iterable[tuple[BranchLayer, Array]]:
+        return () if rows.cells is None else zip(self.branches, rows.cells.T, strict=True)
+
+    def shifted(self, rows: Rows) -> Rows:
+        """The rows as the tables see them, with the branches' present values in the offset."""
+        values = [layer.values(cells) for layer, cells in self.by_branch(rows)]
+        return replace(rows, offset=sum(values, rows.offset), cells=None) if values else rows
 
     def sums(self, positions: Array) -> Array:
-        """`call` on any number of rows, in float64."""
+        """The intercept and the kept terms together, on any number of rows, in float64."""
         lookups = self.look_up(self.by_kind())
         parts = chunks(len(positions), sum(len(each.terms) for each in lookups.values()))
         return np.concatenate(
@@ -209,6 +236,9 @@ class AdditiveNetwork(FullPrecision):
         found = (group.effects(own) for group, own in self._divided(self.read()))
         return {term: effect for each in found for term, effect in each.items()}
 
+    def branch_effects(self) -> dict[Term, Effect]:
+        return dict(layer.effect() for layer in self.branches)
+
     def by_variance(self, terms: Iterable[Term]) -> list[Term]:
         """Some of the kept terms, the smallest first."""
         effects = self.effects()
@@ -216,7 +246,7 @@ class AdditiveNetwork(FullPrecision):
 
     def fitted(self, schema: Schema, target: Target) -> Fitted:
         intercept, dispersion = (w.numpy().astype(float) for w in (self.intercept, self.dispersion))
-        effects = self.effects()
+        effects = self.effects() | self.branch_effects()
         if self.has_moved():
             effects = {t: each._replace(errors=0 * each.errors) for t, each in effects.items()}
         return Fitted.from_standard(schema, target, intercept, effects, dispersion, self.guarantees)

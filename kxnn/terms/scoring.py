@@ -18,6 +18,7 @@ from kxnn.data.unseen import ABSURD_WIDTHS, one_warning
 from kxnn.layers import FeatureEncoder
 from kxnn.layers import _grids as grids
 from kxnn.layers._chunked import ChunkRunner
+from kxnn.terms.branches import Branch
 from kxnn.terms.term import Lookup, Term, contributions, stacked
 from kxnn.utils.types import Array, Tensor
 
@@ -29,10 +30,12 @@ class Scorer:
         self, schema: Schema, target: Target, intercept: Array, tables: Mapping[Term, Array]
     ) -> None:
         self.encoder, self.target, self.intercept = FeatureEncoder(schema), target, intercept
-        self.used = sorted({feature for term in tables for feature in term.features})
+        self.branches = sorted(term for term in tables if isinstance(term, Branch))
+        by_kind = sorted(tables.keys() - self.branches)
+        self.used = sorted({feature for term in by_kind for feature in term.features})
         self.columns = np.array(self.used or [0], "int32")
         """The numbers of the columns that rows are scored from. A tensor needs at least one."""
-        where, by_kind = {feature: place for place, feature in enumerate(self.used)}, sorted(tables)
+        where = {feature: place for place, feature in enumerate(self.used)}
         self.lookups = []
         for _, group in groupby(by_kind, lambda term: term.kind):
             terms = list(group)
@@ -41,21 +44,30 @@ class Scorer:
             self.lookups.append(
                 Lookup(terms, whole.astype("float32"), terms[0].reader(terms, where))
             )
-        places = {term: place for place, term in enumerate(by_kind)}
+        places = {term: place for place, term in enumerate([*by_kind, *self.branches])}
         self._order = np.array([places[term] for term in tables], "int32")
         self._width = max(sum(len(term.features) for term in tables), 1)
         self._runners: dict[tuple[str, ...], ChunkRunner] = {}
 
-    def at_positions(self, positions: Tensor) -> tuple[Tensor, Tensor]:
-        """η before any offset, and the contributions, from the positions of `columns`."""
+    def at_positions(self, positions: Tensor, branched: Tensor = None) -> tuple[Tensor, Tensor]:
+        """η before any offset, and the contributions, from the positions of `columns`.
+
+        `branched` is the branches' values side by side, in standard units. Without it they are 0.
+        """
         standard = contributions(self.lookups, positions, self.target.outputs)
+        if self.branches:
+            shape = ops.shape(positions)[0], len(self.branches), self.target.outputs
+            own = ops.zeros(shape) if branched is None else ops.reshape(branched, shape)
+            standard = ops.concatenate([standard, ops.cast(own, standard.dtype)], axis=1)
         parts = ops.cast(standard, "float64") * np.array(self.target.scale)
         return ops.sum(parts, axis=1) + self.intercept, grids.take(parts, self._order, axis=1)
 
-    def outputs(self, values: Tensor, shifts: Mapping[str, Tensor]) -> dict[str, Tensor]:
+    def outputs(
+        self, values: Tensor, shifts: Mapping[str, Tensor], branched: Tensor
+    ) -> dict[str, Tensor]:
         """Everything about a matrix of the numbers and level slots of `columns`, as tensors."""
         positions = self.encoder.locate(values, self.columns)
-        eta, parts = self.at_positions(positions)
+        eta, parts = self.at_positions(positions, branched)
         eta += total_offset(shifts)
         far = (self.encoder.is_far(values, positions, self.columns, w) for w in (0, ABSURD_WIDTHS))
         marks = ops.cast(positions < 0, "int8") - sum(ops.cast(each, "int8") for each in far)
@@ -105,6 +117,8 @@ class Scorer:
                 marks.append(strange)
 
         vectors = [*(read[column] for column in self.columns), *shifts.values()]
+        for term, cells in zip(self.branches, schema.branch_cells(frame).T, strict=True):
+            vectors += [*term.layer.values(cells).T]
         self._runners[key].run(vectors, len(frame), self._width, keep_chunk)
         with one_warning() as tally:
             tally.rows += len(frame)
@@ -115,5 +129,5 @@ class Scorer:
         *roles, values = arguments
         count = len(self.columns)
         shifts = {role: values[:, count + index] for index, role in enumerate(roles)}
-        outputs = self.outputs(values[:, :count], shifts)
+        outputs = self.outputs(values[:, :count], shifts, values[:, count + len(roles) :])
         return outputs[output], outputs["marks"]

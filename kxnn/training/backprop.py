@@ -8,10 +8,13 @@ import numpy as np
 import tensorflow as tf
 from keras import ops
 
+from kxnn.data import branch_cells
 from kxnn.data.rows import Rows
 from kxnn.newton.bands import spline_fit
 from kxnn.newton.penalised import PenalisedFit
+from kxnn.terms.branches import Branch
 from kxnn.training.job import Job, Solver
+from kxnn.training.newton import Newton
 from kxnn.training.phases import Phase
 from kxnn.training.stock import has_hook
 from kxnn.utils.types import Array, Tensor
@@ -21,6 +24,10 @@ XLA_STEPS, XLA_ROWS = 1000, 5000
 rows."""
 LEARNING_RATES = {"random": 1e-2, "trained": 2e-3, "solved": 3e-4}
 """The default optimizer's rate, by what the phase starts from."""
+BRANCH_RATE, BRANCH_BATCHES = 3e-3, (32, 256)
+"""With a user's network: the highest default rate, and the range of the batches' size."""
+MOST_CELLS = 2**25
+"""Of the branches' arrays, in the batches of one call."""
 
 
 class Backprop(Solver):
@@ -37,6 +44,9 @@ class Backprop(Solver):
             if self.start == "solved"
             else np.clip(rows / 16, 32, 1024)
         )
+        self.trains_branches = Branch.kind in phase.trains
+        if self.network.branches:
+            wanted = np.clip(rows / 64, *BRANCH_BATCHES)
         size = min(
             self.job.schedule.batch_size or int(np.ceil(rows / np.ceil(rows / wanted))), rows
         )
@@ -59,16 +69,29 @@ class Backprop(Solver):
             for kind in self.kept
             for w in self.network.groups[kind].trained_weights(self.phase.trains)
         ]
-        self.variables = [each for each in (self.network.intercept, *own) if each.trainable]
+        for layer, cells in self.network.by_branch(self.rows) if self.trains_branches else ():
+            layer.open(cells)
+            own += layer.trainable_weights
+        self.variables = [
+            each
+            for each in {id(w): w for w in (self.network.intercept, *own)}.values()
+            if each.trainable
+        ]
         self.taken, self.best, self.waited = 0, np.inf, 0
         self.compiled: dict[bool, Callable[..., Tensor]] = {}
         if self.model.owns_optimizer:
-            self.model.optimizer.learning_rate = LEARNING_RATES[self.start]
+            highest = BRANCH_RATE if self.trains_branches else np.inf
+            own_rate = None if self.network.is_finished else self.phase.rate
+            self.model.optimizer.learning_rate = min(
+                own_rate or LEARNING_RATES[self.start], highest
+            )
 
     def solved(self) -> PenalisedFit:
-        network, family = self.network, self.job.objective.family
+        network, family = self.network, self.job.objective.likelihood
         tables, intercept = network.read(), network.intercept.numpy()
-        return spline_fit(family, self.rows, tables, intercept, network.requirements)
+        return spline_fit(
+            family, network.shifted(self.rows), tables, intercept, network.requirements
+        )
 
     def epoch(self) -> None:
         done = 0
@@ -81,9 +104,9 @@ class Backprop(Solver):
             with ExitStack() as stack:
                 for callback in self.phase.callbacks:
                     stack.enter_context(callback.around_steps())
-                eta = np.asarray(self._function()(batches))
+                eta = np.asarray(self._function(batches)(batches))
             done, self.taken = done + len(batches[0]), self.taken + len(batches[0])
-            *labels, parts = batches[1:]
+            *labels, parts = batches[1:5]
             is_own = parts[..., 0] > 0
             rows = Rows.of(each[is_own] for each in (parts, *labels))
             self.logs = self.job.objective.add(rows, eta[is_own])
@@ -118,7 +141,8 @@ class Backprop(Solver):
     def _passes(self) -> Iterator[list[Array]]:
         """Pass after pass over the rows, a shard at a time, as (steps, replicas, rows, columns).
 
-        The last array is each row's part in its batch, which is 0 for what fills up a last one.
+        The rows' arrays are followed by each row's part in its batch, which is 0 for what fills up
+        a last one, and by each branch's cells.
         """
         size = self.batch_size
         order = self.job.rng.permutation if self.job.schedule.shuffle else np.arange
@@ -133,15 +157,19 @@ class Backprop(Solver):
                 chosen = np.resize(order(len(rows)), shape)
                 is_own = np.arange(chosen.size).reshape(*shape, 1) < len(rows)
                 parts = is_own / is_own.mean(axis=(1, 2), keepdims=True)
-                yield [*(each.take(chosen, axis=0) for each in rows.arrays()), parts]
+                cells = (own[chosen] for _, own in self.network.by_branch(rows))
+                yield [*(each.take(chosen, axis=0) for each in rows.arrays()), parts, *cells]
 
     def _next(self, steps: int) -> list[Array]:
         """Up to so many batches. An epoch goes on where the last one stopped."""
         waiting = self.waiting if len(self.waiting[0]) else next(self.passes)
-        self.waiting = [each[steps:] for each in waiting]
-        return [each[:steps] for each in waiting]
+        columns = [layer.column for layer in self.network.branches]
+        width = self.batch_size * sum(column.cell_size for column in columns)
+        steps = min(steps, 1 + MOST_CELLS // (1 + width))
+        self.waiting, batches = [each[steps:] for each in waiting], [w[:steps] for w in waiting]
+        return [*batches[:5], *map(branch_cells.stack, columns, batches[5:])]
 
-    def _function(self) -> Callable[[list[Array]], Tensor]:
+    def _function(self, example: list[Array]) -> Callable[[list[Array]], Tensor]:
         """The cheapest way to run the next batches: eagerly, as a graph, or under XLA."""
         # Replicas meet in each step, which is slow eagerly, and which XLA does not compile.
         choice = False if self.workers.replicas > 1 else self.model.jit_choice
@@ -150,9 +178,11 @@ class Backprop(Solver):
         is_long = self.taken >= XLA_STEPS or (
             self.start == "random" and sum(self.sizes) >= XLA_ROWS
         )
+        # XLA reads no text, and is slow at convolutions on a processor.
+        is_long &= not self.network.branches
         use_xla = is_long if choice == "auto" else choice
         if use_xla not in self.compiled:
-            specs = [tf.TensorSpec((None, *each.shape[1:]), each.dtype) for each in self.waiting]
+            specs = [tf.TensorSpec((None, *each.shape[1:]), each.dtype) for each in example]
             graph = tf.function(self._steps, autograph=False, jit_compile=use_xla)
             self.compiled[use_xla] = graph.get_concrete_function(*specs)
         return lambda batches: self.compiled[use_xla](*map(tf.constant, batches))
@@ -179,10 +209,20 @@ class Backprop(Solver):
 
     @tf.autograph.experimental.do_not_convert
     def _replica_step(
-        self, positions: Tensor, y: Tensor, weights: Tensor, offset: Tensor, parts: Tensor
+        self,
+        positions: Tensor,
+        y: Tensor,
+        weights: Tensor,
+        offset: Tensor,
+        parts: Tensor,
+        *cells: Tensor,
     ) -> Tensor:
         with tf.GradientTape() as tape:
             total, penalties = self.network.training_pass(positions, self.kept, self.phase.trains)
+            total += sum(self.network.branched(cells, self.trains_branches))
+            if self.trains_branches:
+                own = (each for layer in self.network.branches for each in layer.losses)
+                penalties["branches"] = sum(ops.cast(each, total.dtype) for each in own)
             eta = ops.cast(total, "float64") + offset
             losses = self.job.objective.losses(y, eta) * weights
             objective = ops.cast(ops.mean(losses * parts), total.dtype) / self.unit + sum(
@@ -191,10 +231,28 @@ class Backprop(Solver):
             # The optimizer sums the replicas' gradients.
             objective = self.model.optimizer.scale_loss(objective / self.workers.replicas)
         if self.variables:
-            gradients = tape.gradient(objective, self.variables, unconnected_gradients="zero")
+            values = [each.value for each in self.variables]
+            gradients = tape.gradient(objective, values, unconnected_gradients="zero")
             self.model.optimizer.apply(list(map(tf.convert_to_tensor, gradients)), self.variables)
         replica = tf.distribute.get_replica_context().replica_id_in_sync_group
         return tf.one_hot(replica, self.workers.replicas, dtype="float64")[:, None, None] * eta
+
+
+class Alternating(Backprop):
+    """The optimizer trains the branches. After each epoch, Newton steps solve the tables for them.
+
+    Gradient steps on the tables would undo the smoothness that the evidence chose.
+    """
+
+    def __init__(
+        self, job: Job, phase: Phase, callbacks: keras.callbacks.CallbackList, newton: Newton
+    ) -> None:
+        super().__init__(job, phase, callbacks, "random")
+        self.newton = newton
+
+    def epoch(self) -> None:
+        super().epoch()
+        self.newton.follow_branches()
 
 
 def unwrapped(optimizer: keras.Optimizer) -> keras.Optimizer:

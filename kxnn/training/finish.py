@@ -9,6 +9,7 @@ from kxnn.newton.penalised import PenalisedFit
 from kxnn.newton.selection import CERTAIN
 from kxnn.newton.shaped import costs
 from kxnn.newton.working import working
+from kxnn.terms.branches import as_covariates
 from kxnn.terms.fitted import Fitted
 from kxnn.terms.network import AdditiveNetwork
 from kxnn.terms.term import Term
@@ -24,13 +25,18 @@ FLATTENED = 0.25
 """A constraint that leaves less than this share of a curve's variance is likely a mistake."""
 
 
-def finish(job: Job, newton: Newton | None) -> tuple[Fitted, dict[str, float]]:
-    """The model in its standard form, over all rows given to `fit`, and its constraints' costs."""
-    network, rows, family = job.network, job.data.rows, job.objective.family
+def finish(
+    job: Job, newton: Newton | None, balances: bool = True
+) -> tuple[Fitted, dict[str, float]]:
+    """The tables in standard form, over all rows given to `fit`, and the constraints' costs."""
+    network, family, likelihood = job.network, job.objective.family, job.objective.likelihood
+    for layer, cells in network.by_branch(job.data.rows):
+        network.intercept.assign_add(layer.measure(cells, job.data.rows))
+    rows, covariates = as_covariates(network.branches, job.data.rows)
+    rows, shards = network.shifted(rows), map(network.shifted, job.data.shards)
     tables, intercept = network.read(), network.intercept.numpy().astype(float)
     newton = newton if newton is not None and newton.has_solved(tables) else None
-    has_own_loss = job.objective.custom is None
-    if newton is not None and has_own_loss:
+    if newton is not None:
         newton.give_back(tables, intercept)
         if network.is_constrained:
             network.write(tables, intercept)
@@ -38,27 +44,28 @@ def finish(job: Job, newton: Newton | None) -> tuple[Fitted, dict[str, float]]:
     if not network.frozen_kinds():
         network.purify(tables, job.model.max_terms)
     tables = {term: family.identified(table) for term, table in tables.items()}
-    if newton is not None and set(newton.fit.keys) == set(tables):
+    if newton is not None and set(newton.fit.keys) == set(tables) and not covariates:
         fit = newton.fit
     else:
         if not network.is_finished:
             tables = dict(term.trimmed(table, rows.positions) for term, table in tables.items())
         # A column that its constraint has flattened is there too, to tell what that cost.
         absent = (term for term in network.mains.terms(sorted(network.bound)) if term not in tables)
-        zeros = {term: np.zeros((*term.shape, network.outputs)) for term in absent}
-        fit = spline_fit(family, rows, tables | zeros, intercept, network.requirements)
+        zeros = {term: np.zeros((*term.shape, network.outputs)) for term in (*absent, *covariates)}
+        fit = spline_fit(likelihood, rows, tables | zeros, intercept, network.requirements)
     _drop_flattened(network, fit, tables)
 
     totals = Totals(family, tables, intercept)
     eta = totals.add(rows)
-    sums = [working(family, shard, totals.add(shard)).weights.sum() for shard in job.data.shards]
+    sums = [working(likelihood, shard, totals.add(shard)).weights.sum() for shard in shards]
     # A shard with no rare event would pass for one without noise, so the median stands for all.
     more = 1 + len(sums) * float(np.median(sums or 0)) / fit.problem().weights.sum()
     errors = standard_errors(
         fit, posteriors(fit, 1 if job.data.has_divided_groups else more), tables
     )
     effects = dict(term.oriented(totals.effect(term, errors[term])) for term in tables)
-    shift = balance(family, rows, eta, totals.residual()) if has_own_loss else 0.0
+    balances &= job.objective.custom is None
+    shift = balance(family, rows, eta, totals.residual()) if balances else 0.0
     job.objective.refit_family(rows, eta + shift)
     noise = dispersion(job.objective.family, rows, eta + shift, fit.degrees_of_freedom())
     schema, intercept = job.model.encoder.schema, family.identified(intercept + shift)

@@ -80,7 +80,7 @@ class Job:
 
     def eta(self, rows: Rows) -> Array:
         """The network's η for some rows, in standard units."""
-        return self.network.sums(rows.positions) + rows.offset
+        return self.network.sums(rows.positions) + self.network.shifted(rows).offset
 
 
 @dataclass

@@ -10,7 +10,8 @@ import numpy as np
 from kxnn.data.batches import Steps
 from kxnn.data.rows import Rows
 from kxnn.data.target import Target
-from kxnn.training.backprop import Backprop, restart_averages
+from kxnn.terms.branches import Branch
+from kxnn.training.backprop import Alternating, Backprop, restart_averages
 from kxnn.training.job import Job, Solver
 from kxnn.training.newton import Newton
 from kxnn.training.phases import Phase, PhaseCallback, Run
@@ -19,6 +20,10 @@ from kxnn.training.stock import Monitors, has_hook, writes_files
 from kxnn.utils.types import Array
 
 DEFAULT_EPOCHS = 1000
+
+
+def overrides(callback: PhaseCallback, hook: str) -> bool:
+    return getattr(type(callback), hook) is not getattr(PhaseCallback, hook)
 
 
 class Loop:
@@ -48,6 +53,7 @@ class Loop:
         )
         self.newton: Newton | None = None
         self.notes: dict[str, Any] = {}
+        self.gains: list[str] = []
         self.logs: dict[str, float] = {}
         self.last_whole = self.model.get_weights()
         """The weights after the last whole epoch."""
@@ -81,13 +87,9 @@ class Loop:
 
     def _train_phase(self, first_round: int) -> None:
         phase, later = self.phases[self.index], self.phases[self.index + 1 :]
-        if phase.newton:
-            is_resumed = bool(self.index or first_round)
-            self.solver = self.newton = self.newton or Newton(self.job, is_resumed)
-        else:
-            self.solver = Backprop(self.job, phase, self.callbacks, self._start())
-        self.run = run = Run(self.job, phase, self.solver, self.notes)
         listeners = [c for c in (*phase.callbacks, *self.always) if isinstance(c, PhaseCallback)]
+        self.solver = self._solver(phase, listeners, first_round)
+        self.run = run = Run(self.job, phase, self.solver, self.notes)
         try:
             for callback in listeners:
                 callback.run = run
@@ -101,6 +103,24 @@ class Loop:
         finally:
             for callback in listeners:
                 callback.run = None
+
+    def _solver(self, phase: Phase, listeners: Sequence[PhaseCallback], first_round: int) -> Solver:
+        alternates = list(phase.trains) == [Branch.kind]
+        if not phase.newton and not alternates:
+            return Backprop(self.job, phase, self.callbacks, self._start())
+        if phase.starts_over:
+            self.newton = None
+            self.notes.clear()
+            self.network.prune(self.network.kept())
+            self.network.revive_mains()
+        is_resumed = bool(self.index or first_round) and not phase.starts_over
+        self.newton = self.newton or Newton(self.job, is_resumed)
+        self.newton.report_to(
+            [c.on_newton_step for c in listeners if overrides(c, "on_newton_step")]
+        )
+        return (
+            Alternating(self.job, phase, self.callbacks, self.newton) if alternates else self.newton
+        )
 
     def _take_in_shards(self, is_logged: bool) -> None:
         """The rest of a long stream is an epoch of its own, so that checkpoints have it."""
@@ -118,7 +138,6 @@ class Loop:
             return "trained"
         if phase.is_solved:
             return "solved"
-        # What Newton steps solved is the family's loss, and no other.
         known = {kind for each in earlier if not each.newton for kind in each.trains}
         return "trained" if set(phase.trains) <= known else "random"
 
@@ -181,11 +200,10 @@ class Loop:
         outcome = (
             "It gained nothing beyond luck, and was undone." if self.run.is_undone else outcome
         )
-        self.model.record.tuning = (
-            f"Backpropagation ran for {', '.join(self.run.phase.reasons)}. {outcome}"
-        )
+        self.gains.append(f"Backpropagation ran for {', '.join(self.run.phase.reasons)}. {outcome}")
+        self.model.record.tuning = " ".join(self.gains)
         if self.job.schedule.verbose:
-            print(self.model.record.tuning, flush=True)
+            print(self.gains[-1], flush=True)
 
     def _close_round(self) -> bool:
         """Let the solver take in what the callbacks decided, and say whether a round follows."""
@@ -205,7 +223,10 @@ class Loop:
         if self.job.schedule.validates(self.epoch):
             logs |= self._validate(self.callbacks)
         self.solver.observe(logs)
-        self.logs = logs | {"phase": self.index, "terms": len(self.network.kept())}
+        self.logs = logs | {
+            "phase": self.index,
+            "terms": len(self.network.kept()) + len(self.network.branches),
+        }
         self.last_whole = self.model.get_weights()
         self.model.record.epochs.append((name, logs["loss"], logs.get("val_loss")))
         self.callbacks.on_epoch_end(self.epoch, self.logs)

@@ -1,6 +1,6 @@
 """The Newton start: penalised Newton steps solve for the subnetworks' output weights."""
 
-from collections.abc import Collection, Mapping
+from collections.abc import Callable, Collection, Mapping
 
 import numpy as np
 
@@ -15,7 +15,8 @@ from kxnn.terms.term import Term, designs
 from kxnn.training.job import Job, Solver
 from kxnn.utils.types import Array
 
-MOST_STEPS = 6
+MOST_STEPS, MOST_OWN_STEPS = 6, 30
+"""In an epoch. The curvature of a loss given to `compile` is known only on average."""
 ROUGH_ROUNDS = 4
 """Of projection, for an epoch's tables. The layers enforce the rest."""
 
@@ -30,15 +31,36 @@ class Newton(Solver):
 
     def __init__(self, job: Job, is_resumed: bool) -> None:
         self.job, self.network, self.data = job, job.network, job.data
-        self.rows = self.data.rows if self.data.is_spare else self.data.train
+        self.given = self.data.rows if self.data.is_spare else self.data.train
+        self.rows = self.network.shifted(self.given)
+        self.most_steps = MOST_STEPS if job.objective.custom is None else MOST_OWN_STEPS
         self.positions = np.asfortranarray(self.rows.positions)
         intercept, shapes = self.network.intercept.numpy(), self.network.requirements
-        self.fit = PenalisedFit(job.objective.family, self.rows, intercept, shapes)
+        self.fit = PenalisedFit(job.objective.likelihood, self.rows, intercept, shapes)
         self.withheld: tuple[dict[Term, Array], Array] | None = None
         self.is_final = self.is_written = False
         if is_resumed:
             self.follow_network(self.network.read())
-            self.fit.solve(MOST_STEPS)
+            self.fit.solve(self.most_steps)
+
+    def report_to(self, hearers: Collection[Callable[[dict[str, float]], None]]) -> None:
+        def report() -> None:
+            logs = {
+                "loss": self.job.objective.row_losses(self.rows, self.fit.eta).mean(),
+                "terms": len(self.fit.keys),
+                "degrees_of_freedom": self.fit.degrees_of_freedom().sum(),
+            }
+            for hear in hearers:
+                hear(logs)
+
+        self.fit.after_step = report if hearers else lambda: None
+
+    def follow_branches(self) -> None:
+        """Solve the tables for the branches as they are now."""
+        self.rows = self.network.shifted(self.given)
+        self.fit.shift(self.rows)
+        self.fit.solve(2)
+        self.write()
 
     def begin(self) -> None:
         for term in self._moved([t for t in self.network.kept() if t.direction() is not None]):
@@ -46,7 +68,7 @@ class Newton(Solver):
 
     def epoch(self) -> None:
         self.follow_network()
-        self.fit.solve(MOST_STEPS)
+        self.fit.solve(self.most_steps)
         self.is_final = self.is_written = False
 
     def publish(self) -> None:
@@ -85,7 +107,7 @@ class Newton(Solver):
     def take_in_shards(self) -> None:
         """Let the rest of a long stream refine the tables of the terms that its sample chose."""
         seen = self.rows.weights.sum()
-        for rows in self.data.shards:
+        for rows in map(self.network.shifted, self.data.shards):
             seen += rows.weights.sum()
             self.fit.take_in(
                 rows, designs(self.fit.keys, rows.positions), seen / rows.weights.sum()

@@ -12,6 +12,7 @@ from keras import ops
 from kxnn.data.rows import Rows
 from kxnn.data.target import Target
 from kxnn.families import Family
+from kxnn.training.own_loss import OwnLoss
 from kxnn.utils.types import Array, Tensor
 
 
@@ -37,6 +38,11 @@ class Objective:
     @property
     def family(self) -> Family:
         return self.target.family
+
+    @property
+    def likelihood(self) -> Family:
+        """What Newton steps, evidence and bands take the loss to be."""
+        return self.family if self.custom is None else OwnLoss(self.family, self.losses)
 
     def refit_family(self, rows: Rows, eta: Array) -> None:
         """Estimate any parameter of the family's own."""

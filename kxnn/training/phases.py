@@ -29,7 +29,9 @@ class Phase:
         rounds: It repeats up to this often, for as long as some of the terms that it adds are kept.
         patience: Epochs without a better loss after which it ends.
         plateau: Epochs without a better loss after which the default optimizer's rate halves.
+        rate: The default optimizer's first rate in a first fit, if not the usual one.
         is_required: Whether it runs although a callback has stopped the training.
+        starts_over: Whether it begins with all main effects and no other table, as a fit does.
         reasons: Set by `fit` where it follows Newton steps: the arguments that asked for it.
         is_solved: Set by `fit` where it starts from its own loss's optimum.
     """
@@ -41,7 +43,9 @@ class Phase:
     rounds: int = 1
     patience: int = 10
     plateau: int = 3
+    rate: float | None = None
     is_required: bool = False
+    starts_over: bool = False
     reasons: Sequence[str] = ()
     is_solved: bool = False
 
@@ -55,6 +59,7 @@ class Run:
         network: The terms: `kept()` lists them, `drop(terms)` removes them for good, and
             `add(kind, columns)` starts new interactions.
         earlier: The terms that earlier phases chose, which this one does not judge.
+        family: The likelihood; under a loss of your own, one that stands for it.
         rng: The fit's random numbers.
         notes: A dict in which the callbacks keep their state. It ends with the fit.
         stop_phase: Set it to end the round.
@@ -67,7 +72,7 @@ class Run:
         self._judged = job.data.validation or job.data.train
         self.phase, self.round, self.network, self.rng = phase, 0, job.network, job.rng
         self.earlier: set[Term] = set()
-        self.notes = notes
+        self.notes, self.family = notes, job.objective.likelihood
         self.stop_phase = self.repeat = self.is_undone = False
 
     def rows(self) -> Any:
@@ -76,7 +81,7 @@ class Run:
 
     def residuals(self) -> tuple[Array, Array]:
         """Those rows' (rows, outputs) score and Fisher information, as a Newton step takes them."""
-        return self._solver.problem(self._job.objective.family)[:2]
+        return self._solver.problem(self._job.objective.likelihood)[:2]
 
     def evidence(self) -> dict[Term, float]:
         """Each term's log Bayes factor against its absence. Only Newton steps give any."""
@@ -142,6 +147,9 @@ class PhaseCallback(keras.callbacks.Callback):
 
     def on_phase_begin(self, run: Run) -> None:
         """Called before the first epoch of each round of a phase."""
+
+    def on_newton_step(self, logs: dict[str, float]) -> None:
+        """Called after each Newton step, with its `loss`, `terms` and `degrees_of_freedom`."""
 
     def on_phase_end(self, run: Run) -> None:
         """Called after each round's last epoch. Newton steps are one epoch, logged after this."""

@@ -2,7 +2,7 @@
 
 import keras
 import pytest
-from conftest import fit
+from conftest import fit, fitted
 from numpy.testing import assert_allclose
 from tensorboard.backend.event_processing.plugin_event_accumulator import EventAccumulator
 
@@ -46,8 +46,19 @@ def test_own_tensorboard(kind, tags, houses, prices, tmp_path):
     model = fit(kind(init="random"), houses, prices, epochs=12, callbacks=[board])
     found = events(tmp_path / "train")
     assert found["epoch_phase"] == found["epoch_terms"] == model.history.epoch
-    assert {*tags, "_hparams_/session_start_info"} <= set(found)
-    assert len(found["effects"]) > 1
+    assert set(tags) <= set(found)
+    assert "_hparams_/session_start_info" in events(tmp_path)
+    assert max(len(steps) for tag, steps in found.items() if tag.startswith("effects/")) > 2
     if kind is kxnn.NAM:  # Its dropout would show any random number that watching drew.
         unwatched = fit(kind(init="random"), houses, prices, epochs=12)
         assert_allclose(model.predict(houses), unwatched.predict(houses))
+
+
+def test_newton_steps_have_points_and_terms_have_images(houses, prices, tmp_path):
+    model = fit(kxnn.GAMINet(), houses, prices, callbacks=[kxnn.callbacks.TensorBoard(tmp_path)])
+    found = events(tmp_path / "train")
+    assert found["newton/loss"] == list(range(1, len(found["newton/loss"]) + 1))
+    assert len(found["newton/loss"]) > 2 * len(model.history.epoch)
+    assert {f"effects/{name}" for name in model.terms().term} <= set(found)
+    assert len(found["effects/area"]) > 1
+    assert_allclose(model.predict(houses), fitted("gaminet").predict(houses))
