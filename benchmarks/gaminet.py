@@ -19,7 +19,7 @@ def simulation(seed: int) -> Task:
 
 
 def _trends(task: Task, model: kxnn.AdditiveModel) -> dict[str, str]:
-    """The three numeric columns whose own curves have the clearest trends, with their directions."""
+    """The three numeric columns whose curves have the clearest trends, with their directions."""
     parts, numbers = model.explain(task.train), task.train.select_dtypes("number")
     trends = parts.corrwith(numbers, method="spearman").dropna()
     sizes = (trends * parts.std())[trends.index[trends.abs() > 0.8]]

@@ -19,13 +19,13 @@ MODULES = [
 ]
 METHODS = {
     "AdditiveModel": "compile fit predict classes eta predict_distribution evaluate explain "
-    "terms effect reason_codes rating_tables verify summary save export",
+    "terms effect reason_codes rating_tables verify renew call summary save export",
     "XNN": "directions",
     "ExNN": "directions",
     "FeatureEncoder": "from_table read",
     "PairSubnetworks": "set_pairs",
     "Run": "rows residuals evidence losses losses_without penalties",
-    "PhaseCallback": "on_phase_begin on_phase_end",
+    "PhaseCallback": "on_phase_begin on_newton_step on_phase_end",
 }
 
 

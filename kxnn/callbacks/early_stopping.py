@@ -47,10 +47,14 @@ class EarlyStopping(PhaseCallback):
     def on_phase_begin(self, run: Run) -> None:
         if not run.phase.newton and not run.stop_phase:
             run.notes["start"] = losses, weights = run.losses(), self.model.get_weights()
-            run.notes["watch"] = self._watch(run.phase, losses.mean(), weights)
+            # An untrained branch first raises the loss, and needs its patience to come back.
+            is_new = not all(each.is_open.numpy() for each in run.network.branches)
+            run.notes["watch"] = self._watch(
+                run.phase, np.inf if is_new else losses.mean(), weights
+            )
 
     def _watch(self, phase: Phase, *best: Any) -> "_Watch":
-        usual = phase.patience, *((1e-3, 2.0) if phase.is_solved else (1e-4, 0.0))
+        usual = phase.patience, *((1e-3, 2.0) if phase.is_solved else (1e-4, phase.confidence))
         given = self.patience, self.min_delta, self.confidence
         return _Watch(*(u if g is None else g for g, u in zip(given, usual, strict=True)), *best)  # type: ignore[arg-type]
 

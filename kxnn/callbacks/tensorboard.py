@@ -56,6 +56,7 @@ class TensorBoard(PhaseCallback):
             if isinstance(value, bool | int | float)
             else getattr(value, "__name__", str(value))
             for name, value in settings.items()
+            if value not in (None, (), [], {})
         }
         # The tab takes its metrics from the folders below the one that has the settings.
         with self.writers[""].as_default():

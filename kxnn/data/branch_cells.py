@@ -19,15 +19,15 @@ def learn_branch(constant: Column, cells: pd.Series) -> Column:
     is_text = any(isinstance(each, str | bytes) for each in filled)
     shape = () if is_text else _array(filled.iloc[0]).shape
     column = replace(constant, served_as_text=is_text, shape=shape)
-    return replace(column, blank_share=float(np.mean([_is_blank(c) for c in read(column, cells)])))
+    return replace(column, blank_share=float(np.mean([is_blank(c) for c in read(column, cells)])))
 
 
 def read(column: Column, cells: pd.Series) -> Array:
     """An object for each row. A blank is empty text, or an array of NaN."""
     found, blank = np.empty(len(cells), object), blank_cell(column)
-    for place, (cell, is_blank) in enumerate(zip(cells, cells.isna(), strict=True)):
+    for place, (cell, is_missing) in enumerate(zip(cells, cells.isna(), strict=True)):
         try:
-            found[place] = blank if is_blank else _checked(column, cell)
+            found[place] = blank if is_missing else _checked(column, cell)
         except ValueError as error:
             row = cells.index[place]
             raise ValueError(f"Row {row} of the column {column.name!r}: {error}") from None
@@ -63,7 +63,7 @@ def _checked(column: Column, cell: Any) -> Any:
             f"its branch reads arrays of shape {column.shape}, but this has {array.shape}. Resize "
             "the images, or pad the sequences as keras.utils.pad_sequences does."
         )
-    if not np.isfinite(array).all() and not _is_blank(array):
+    if not np.isfinite(array).all() and not is_blank(array):
         raise ValueError("it holds infinity or some NaN. Fill those in, or blank the whole cell.")
     return array
 
@@ -77,5 +77,5 @@ def _array(cell: Any) -> Array:
     return array
 
 
-def _is_blank(cell: Any) -> bool:
+def is_blank(cell: Any) -> bool:
     return not cell if isinstance(cell, str) else bool(np.isnan(cell).all())

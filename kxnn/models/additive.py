@@ -128,7 +128,13 @@ class AdditiveModel(keras.Model, ABC):
         self.monotone = read_shapes("monotone", monotone)
         self.curvature = read_shapes("curvature", curvature)
         self.branches = read_branches(branches)
-        for name in self.branches.keys() & {*self.categorical, *self.keep, *self.smooth}:
+        for name in self.branches.keys() & {
+            *self.categorical,
+            *self.keep,
+            *self.smooth,
+            *self.monotone,
+            *self.curvature,
+        }:
             raise ValueError(f"A branch reads {name!r}, so it has no levels and no curve.")
         self.hidden_units = (
             None if hidden_units is None else tuple(keras.tree.flatten(hidden_units))

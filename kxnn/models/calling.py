@@ -26,18 +26,27 @@ def call(model: Any, inputs: Any, output: str, training: bool) -> Tensor | dict[
     if output != "terms":
         eta = intercept + ops.sum(parts, axis=1) + offset
         return eta if output == "eta" else target.family.mean(eta)
-    with tf.init_scope():
-        terms, named = [*network.kept(), *network.branch_effects()], model.fitted().named
     leading = {INTERCEPT: intercept} | ({OFFSET: offset + 0 * intercept} if shifts else {})
-    return leading | {name: parts[:, terms.index(term)] for name, term in named.items()}
+    return leading | {name: parts[:, place] for name, place in _places(model).items()}
 
 
 def output_spec(model: Any, output: str) -> Any:
     check_choice("output", output, OUTPUTS)
-    fitted = model.fitted()
-    names = [INTERCEPT, *[OFFSET] * bool(fitted.target.shifts), *fitted.named]
-    specs = {name: keras.KerasTensor((None, fitted.target.outputs), "float64") for name in names}
+    terms = _places(model) if output == "terms" else ()
+    names = [INTERCEPT, *[OFFSET] * bool(model.target.shifts), *terms]
+    specs = {name: keras.KerasTensor((None, model.target.outputs), "float64") for name in names}
     return specs if output == "terms" else specs[INTERCEPT]
+
+
+def _places(model: Any) -> dict[str, int]:
+    """They are recorded, since a file's graph is read before its weights, and since training
+    must not rename the ridges, which go by rank."""
+    with tf.init_scope():
+        if model.is_fitted:
+            terms = [*model.network.kept(), *model.network.branch_effects()]
+            if len(terms) != len(model.record.called):
+                model.record.called = {n: terms.index(t) for n, t in model.fitted().named.items()}
+    return model.record.called
 
 
 def _read(model: Any, inputs: Any) -> tuple[Tensor, list[Tensor], dict[str, Tensor]]:

@@ -123,7 +123,15 @@ def _with_branches(phases: list[Phase]) -> list[Phase]:
     ]
     if not phases[0].newton:
         return [*earlier, last]
-    own = Phase("branches", [Branch.kind], [EarlyStopping()], plateau=4, reasons=["the branches"])
+    own = Phase(
+        "branches",
+        [Branch.kind],
+        [EarlyStopping()],
+        patience=15,
+        plateau=6,
+        confidence=1.0,
+        reasons=["the branches"],
+    )
     return [*earlier, own, replace(earlier[0], starts_over=True), *earlier[1:], last]
 
 
@@ -166,7 +174,7 @@ def _train(job: Job, loop: Loop, target: Target) -> None:
     old_target, old_record, old_weights = model.target, model.record, loop.last_whole
     old_progress = network.progress.numpy()
     model.target = target
-    model.record = replace(old_record, epochs=[], prunings=list(old_record.prunings))
+    model.record = replace(old_record, epochs=[], called={}, prunings=list(old_record.prunings))
     try:
         loop.train()
         # A second fit that gained nothing leaves the model as it was, to the last digit.

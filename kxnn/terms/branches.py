@@ -68,6 +68,9 @@ class BranchLayer(FullPrecision):
         super().__init__(name=f"branch_{feature}", autocast=False)
         self.column, self.feature, self.network, self.outputs = column, feature, network, outputs
         rng, width = np.random.default_rng(seed), width or self._width()
+        if not network.built:
+            dtype = "string" if column.served_as_text else "float32"
+            network(keras.KerasTensor((None, *(column.shape or ())), dtype))
         head = np.eye(width) if width == outputs else rng.normal(0, width**-0.5, (width, outputs))
         self.head = add_filled(self, "head", head, trainable=True)
         self.blank = add_filled(self, "blank", np.zeros(outputs), trainable=True)
@@ -102,8 +105,21 @@ class BranchLayer(FullPrecision):
             is_known = tf.math.is_finite(cells)
             is_blank = ~tf.reduce_any(is_known, list(range(1, len(cells.shape))))
             cells = tf.where(is_known, cells, 0.0)
+        # Text with no word in it has no masked mean, and one NaN would spoil every gradient.
+        is_masked = any(
+            getattr(each, "mask_zero", False) for each in self.network._flatten_layers()
+        )
+        if training and is_masked:
+            is_blank |= _lacks_number(self._run(cells, False))
+        filler = "blank" if self.column.served_as_text else 1.0
+        marks = tf.reshape(is_blank, [-1] + [1] * (len(cells.shape) - 1))
+        found = self._run(tf.where(marks, filler, cells), training)
+        is_blank = (is_blank | _lacks_number(found))[:, None]
+        return tf.where(is_blank, tf.zeros_like(found), found), is_blank
+
+    def _run(self, cells: Tensor, training: bool) -> Tensor:
         (found,) = keras.tree.flatten(self.network(cells, training=training))
-        return ops.cast(tf.reshape(found, (tf.shape(cells)[0], -1)), self.dtype), is_blank[:, None]
+        return ops.cast(tf.reshape(found, (tf.shape(cells)[0], -1)), self.dtype)
 
     def call(self, cells: Tensor, training: bool = False) -> Tensor:
         features, is_blank = self._features(cells, training)
@@ -118,12 +134,14 @@ class BranchLayer(FullPrecision):
         batches = (tf.constant(branch_cells.stack(self.column, cells[rows])) for rows in parts)
         return np.concatenate([self(batch) for batch in batches], dtype=float)
 
-    def open(self, cells: Array) -> None:
-        """Let it add to η, though not so much that an untrained network upsets the other terms."""
+    def open(self, cells: Array, scores: Array) -> None:
+        """Let it add to η: with the sign of the rows' `scores`, and too little to do harm."""
         if not self.is_open.numpy():
             self.is_open.assign(1.0)
-            values = self.values(cells[:: 1 + len(cells) // OPENING_ROWS])
-            scale = OPENING_SIZE / np.maximum(values.std(axis=0), OPENING_SIZE)
+            some = slice(None, None, 1 + len(cells) // OPENING_ROWS)
+            values = self.values(cells[some])
+            signs = np.where(np.sum((values - values.mean(axis=0)) * scores[some], 0) < 0, -1, 1)
+            scale = signs * OPENING_SIZE / np.maximum(values.std(axis=0), OPENING_SIZE)
             self.head.assign(self.head.numpy() * scale)
             self.centre.assign((self.centre.numpy() + values.mean(axis=0)) * scale)
 
@@ -132,7 +150,8 @@ class BranchLayer(FullPrecision):
         values, shares = self.values(cells), rows.shares()
         values -= (mean := shares @ values)
         self.centre.assign_add(mean)
-        self.blank.assign_sub(mean * bool(self.column.blank_share))
+        # Where no row was blank, a blank stays at the average.
+        self.blank.assign_sub(mean * (values == self.blank.numpy() - mean).any(axis=0))
         ranked = np.percentile(values, PERCENTILES, 0, method="inverted_cdf", weights=shares)
         self.percentiles.assign(ranked)
         self.deviation.assign(np.sqrt(shares @ values**2))
@@ -145,6 +164,10 @@ class BranchLayer(FullPrecision):
         values, deviation = (w.numpy().astype(float) for w in (self.percentiles, self.deviation))
         term = Branch(self.feature, (self.feature,), (side,), layer=self)
         return term, Effect(values, 0 * values, axis.mass, deviation)
+
+
+def _lacks_number(features: Tensor) -> Tensor:
+    return tf.reduce_any(tf.math.is_nan(features), axis=1)
 
 
 def as_covariates(layers: Sequence[BranchLayer], rows: Rows) -> tuple[Rows, list[Term]]:
@@ -168,25 +191,28 @@ def as_covariates(layers: Sequence[BranchLayer], rows: Rows) -> tuple[Rows, list
 def read_branches(branches: Mapping[str, keras.Layer] | None) -> dict[str, keras.Layer]:
     """Copies, since training a network that another model holds would change that model too."""
     is_valid = isinstance(branches, Mapping | None)
-    if not is_valid or not all(isinstance(n, keras.Layer) for n in (branches or {}).values()):
+    if not is_valid or not all(isinstance(n, keras.Model) for n in (branches or {}).values()):
         raise TypeError(f"branches takes a Keras model by column, as {{'notes': m}}: {branches!r}.")
     return {str(name): copied(network) for name, network in (branches or {}).items()}
 
 
-def copied(layer: keras.Layer, is_fresh: bool = False) -> keras.Layer:
+def copied(network: keras.Model, is_fresh: bool = False) -> keras.Model:
     """With the same weights, unless it `is_fresh`. Layers that cannot learn are shared."""
-    learns = layer.trainable_variables or any(e._seed_generators for e in layer._flatten_layers())
-    if hasattr(layer, "get_vocabulary") or (layer.built and not learns):
-        return layer
-    if isinstance(layer, keras.Sequential | keras.Function):
-        return keras.models.clone_model(layer, clone_function=lambda each: copied(each, is_fresh))
-    with keras.saving.custom_object_scope(
-        {type(each).__name__: type(each) for each in layer._flatten_layers()}
-    ):
+
+    def anew(layer: keras.Layer) -> keras.Layer:
+        parts = layer._flatten_layers()
+        learns = layer.trainable_variables or any(each._seed_generators for each in parts)
+        if hasattr(layer, "get_vocabulary") or (layer.built and not learns):
+            return layer
+        if isinstance(layer, keras.Sequential | keras.Function):
+            return keras.models.clone_model(layer, clone_function=anew)
         if isinstance(layer, keras.Model) and not is_fresh:
-            return deepcopy(layer)
-        copy = type(layer).from_config(layer.get_config())
-    if layer.built and not is_fresh:
-        copy.build_from_config(layer.get_build_config())
-        copy.set_weights(layer.get_weights())
+            return deepcopy(layer)  # It alone knows what it holds, such as a vocabulary.
+        return type(layer).from_config(layer.get_config())
+
+    classes = {type(each).__name__: type(each) for each in network._flatten_layers()}
+    with keras.saving.custom_object_scope(classes):
+        copy = anew(network)
+    if network.built and not is_fresh:
+        copy.set_weights(network.get_weights())
     return copy

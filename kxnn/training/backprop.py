@@ -70,7 +70,7 @@ class Backprop(Solver):
             for w in self.network.groups[kind].trained_weights(self.phase.trains)
         ]
         for layer, cells in self.network.by_branch(self.rows) if self.trains_branches else ():
-            layer.open(cells)
+            layer.open(cells, self.problem(self.job.objective.likelihood).gradient)
             own += layer.trainable_weights
         self.variables = [
             each

@@ -96,6 +96,8 @@ class Record:
     """Why backpropagation followed the Newton steps, and what it gained."""
     weighting: dict[str, Any] = field(default_factory=dict)
     """The arguments of `fit` for weights and groups, each None if it had a value per row."""
+    called: dict[str, int] = field(default_factory=dict)
+    """The terms' names and places when a larger model first asked for them."""
 
 
 class Solver(ABC):

@@ -59,7 +59,9 @@ class Objective:
         y, eta = map(self.target.in_target_units, (y, eta))
         predicted = eta if getattr(self.custom, "from_logits", False) else self.family.mean(eta)
         y = ops.argmax(y, axis=1)[:, None] if self.loss_wants_labels else y
-        losses = function(*(self._by_task(ops.cast(each, "float32")) for each in (y, predicted)))
+        pair = [self._by_task(ops.cast(each, "float32")) for each in (y, predicted)]
+        if not len((losses := function(*pair)).shape):
+            losses = _row_by_row(function, pair, losses)
         return ops.reshape(ops.cast(losses, "float64"), (-1, len(self.target.tasks) or 1))
 
     def _by_task(self, values: Tensor) -> Tensor:
@@ -139,6 +141,20 @@ class Objective:
         except (ValueError, tf.errors.InvalidArgumentError):
             return True
         return False
+
+
+def _row_by_row(function: Callable, pair: list[Tensor], whole: Tensor) -> Tensor:
+    """A loss that gives one number for a batch, as each row's, which weights and evidence need."""
+    losses = tf.vectorized_map(lambda row: function(row[0][None], row[1][None]), pair)
+    if (
+        tf.executing_eagerly()
+        and not np.isclose(whole, [np.mean(losses), np.sum(losses)], 1e-2).any()
+    ):
+        raise ValueError(
+            "The loss given to compile is no mean over rows. Let it return a value for each row, "
+            "as by a mean with axis=-1."
+        )
+    return losses
 
 
 def _function_name(loss: Any) -> str | None:

@@ -30,6 +30,7 @@ class Phase:
         patience: Epochs without a better loss after which it ends.
         plateau: Epochs without a better loss after which the default optimizer's rate halves.
         rate: The default optimizer's first rate in a first fit, if not the usual one.
+        confidence: The standard errors by which it must beat its start, or else be undone.
         is_required: Whether it runs although a callback has stopped the training.
         starts_over: Whether it begins with all main effects and no other table, as a fit does.
         reasons: Set by `fit` where it follows Newton steps: the arguments that asked for it.
@@ -44,6 +45,7 @@ class Phase:
     patience: int = 10
     plateau: int = 3
     rate: float | None = None
+    confidence: float = 0.0
     is_required: bool = False
     starts_over: bool = False
     reasons: Sequence[str] = ()

@@ -17,17 +17,22 @@ def test_a_call_gives_the_columns_of_explain(name, houses):
     assert_allclose(model(houses, output="eta"), model.eta(houses), rtol=1e-5)
 
 
-def test_renewing_after_outside_training():
+def test_renewing_after_outside_training(tmp_path):
     rng = np.random.default_rng(0)
     x, other = {name: rng.uniform(-1, 1, 2000) for name in "ab"}, rng.normal(size=2000)
     y = x["a"] + np.sin(3 * x["b"]) + rng.normal(0, 0.3, 2000)
     model = fit(kxnn.GAMNet(monotone={"a": "increasing"}), x, y)
-    inputs = {name: keras.Input((), dtype="float64") for name in ("a", "b", "other")}
+    inputs = {name: keras.Input((), dtype="float64", name=name) for name in ("a", "b", "other")}
     terms = model({name: inputs[name] for name in x}, output="terms")
-    outer = keras.Model(inputs, sum(terms.values()) + inputs["other"][:, None])
+    outer = keras.Model(
+        inputs, keras.layers.Add()([*terms.values(), keras.layers.Reshape((1,))(inputs["other"])])
+    )
     outer.compile(keras.optimizers.Adam(0.02), "mse")
     outer.fit(x | {"other": other}, y := y + x["a"] + other, 200, epochs=15, verbose=0)
     assert model.effect("a").lower.isna().all()
+    outer.save(tmp_path / "m.keras")
+    batch = {name: values[:5] for name, values in (x | {"other": other}).items()}
+    assert_allclose(keras.saving.load_model(tmp_path / "m.keras")(batch), outer(batch))
 
     rows = {name: values[x["a"] > -0.5] for name, values in (x | {"y": y, "o": other}).items()}
     before = model.predict(rows)

@@ -51,9 +51,9 @@ def test_an_argument_that_needs_it_makes_it_run(reason, houses, prices, capsys, 
 
 
 def test_the_stated_gain_is_that_of_the_validation_loss(houses, prices):
-    model = kxnn.GAMNet(hidden_units=(8,))
-    model.compile(loss=lambda y, predicted: keras.ops.mean((y + 40 - predicted) ** 2, axis=-1))
-    losses = fit(model, houses, prices, epochs=15).history.history["val_loss"]
+    model = kxnn.GAMNet(hidden_units=(8,), smooth={"age": 1})  # Tuning bends the straight line.
+    model.compile(keras.optimizers.Adam(0.02))
+    losses = fit(model, houses, prices, epochs=15, batch_size=64).history.history["val_loss"]
     assert f"lowered the validation loss by {1 - min(losses) / losses[0]:.1%}"[:-2] in summary(
         model
     )

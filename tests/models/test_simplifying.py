@@ -77,7 +77,7 @@ def test_forced_terms_and_constraints_survive(houses, prices):
     small = model.simplified(houses, prices, 3)
     assert set(small.terms().term) == {"noise", "area & garden", "area"}
     assert small.verify()
-    with pytest.raises(ValueError, match="3 terms, which is more than max_terms=2"):
+    with pytest.raises(ValueError, match="3 terms, more than max_terms=2"):
         model.simplified(houses, prices, 2)
 
 

@@ -158,3 +158,28 @@ def test_a_network_that_cannot_read_its_column_is_named(given, new):
         fit(kxnn.GAMNet(branches=dict.fromkeys(given, given["scan"])), new, new.age * 2 + new.dose)
     with pytest.raises(ValueError, match="Did you mean 'scan'"):
         fit(kxnn.GAMNet(branches={"scans": given["scan"]}), new, "age")
+
+
+@keras.saving.register_keras_serializable("tests")
+class Reader(keras.Model):
+    def __init__(self, **options):
+        super().__init__(**options)
+        self.words = layers.Embedding(8, 4, mask_zero=True)
+        self.mean, self.last = layers.GlobalAveragePooling1D(), layers.Dense(1)
+
+    def call(self, tokens):
+        return self.last(self.mean(self.words(tokens)))
+
+
+def test_a_subclassed_network_with_rows_that_it_cannot_read(tmp_path):
+    rng = np.random.default_rng(0)
+    tokens = rng.integers(1, 8, (600, 3)) * (rng.random((600, 1)) > 0.1)
+    x, y = {"tokens": tokens}, np.mean(tokens == 1, axis=1) + rng.normal(0, 0.05, 600)
+    model = fit(kxnn.GAMNet(branches={"tokens": Reader()}), x, y, epochs=30)
+    assert np.std(model.predict(x) - y) < 0.07
+    for _ in range(2):
+        expected = model.predict(x)
+        model.save(tmp_path / "m.keras")
+        model = keras.saving.load_model(tmp_path / "m.keras")
+        assert_allclose(model.predict(x), expected)
+    assert_allclose(model.simplified(x, y, 1).predict(x), expected, atol=1e-4)

@@ -57,3 +57,15 @@ def test_a_loss_without_a_gradient_is_named():
     model.compile(loss=lambda y, predicted: keras.ops.cast(y != predicted, "float32")[:, 0])
     with pytest.raises(FloatingPointError, match="no finite gradient"):
         fit(model, x, rng.normal(size=200))
+
+
+def test_a_loss_that_gives_one_number_honours_weights():
+    x, rng = table(0, 400)
+    y, is_bad = x["mean"].to_numpy() + rng.normal(0, 0.1, 400), np.arange(400) % 3 > 0
+    model = kxnn.GAMNet()
+    model.compile(loss=lambda y, predicted: keras.ops.mean(abs(y - predicted)))
+    fit(model, x, y + 5 * is_bad, sample_weight=np.where(is_bad, 1e-3, 1))
+    assert np.abs(model.predict(x) - x["mean"]).mean() < 0.05
+    model.compile(loss=lambda y, predicted: keras.ops.mean((y - predicted) ** 2) ** 0.5)
+    with pytest.raises(ValueError, match="no mean over rows"):
+        fit(model, x, y)

@@ -69,7 +69,7 @@ class Stock(keras.Model):
         self.network = network
 
     def call(self, positions):
-        return self.network(positions)
+        return keras.ops.sum(self.network(positions, []), axis=1)
 
 
 class Plain(kxnn.GAMNet):
