@@ -24,8 +24,9 @@ from kxnn.export.saved_model import export_saved_model
 from kxnn.families import Family
 from kxnn.layers import FeatureEncoder
 from kxnn.models import calling, fitting, formats, simplifying
+from kxnn.models.branch_copies import read_branches
 from kxnn.models.reading import Given, Validation
-from kxnn.terms.branches import BranchLayer, read_branches
+from kxnn.terms.branches import BranchLayer
 from kxnn.terms.fitted import Fitted
 from kxnn.terms.group import Terms
 from kxnn.terms.guarantees import make_guarantees, read_shapes

@@ -7,8 +7,7 @@ from typing import Any
 import pandas as pd
 
 from kxnn.callbacks.simplifying import LossByTerms
-from kxnn.models import fitting
-from kxnn.terms import branches
+from kxnn.models import branch_copies, fitting
 from kxnn.utils.alerts import NoTermsWarning
 from kxnn.utils.checks import check_count
 
@@ -32,7 +31,9 @@ def loss_by_terms(model: Any, x: Any, y: Any, options: dict[str, Any]) -> pd.Dat
     split, given = options.get("validation_split"), options.get("callbacks") or []
     if split == 0 and options.get("validation_data") is None:
         raise ValueError("The loss is that of held-out rows, so validation_split must be above 0.")
-    fresh = {name: branches.copied(each, is_fresh=True) for name, each in model.branches.items()}
+    fresh = {
+        name: branch_copies.copied(each, is_fresh=True) for name, each in model.branches.items()
+    }
     copy, walk = _like(model, max_terms=None, branches=fresh), LossByTerms()
     own = {"validation_split": split or HELD_OUT, "callbacks": [given, walk]}
     with warnings.catch_warnings(action="ignore", category=NoTermsWarning):

@@ -1,7 +1,6 @@
 """Branches: terms that a user's network computes from a column of text or arrays."""
 
-from collections.abc import Callable, Mapping, Sequence
-from copy import deepcopy
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -15,13 +14,14 @@ from kxnn.data import branch_cells
 from kxnn.data.column import Column
 from kxnn.data.rows import Rows
 from kxnn.layers._hidden import FullPrecision, add_filled
-from kxnn.maths.axes import Axis, chunks
+from kxnn.maths.axes import Axis
 from kxnn.maths.kernels import Prior
 from kxnn.terms.sides import Side
 from kxnn.terms.term import Effect, Term
 from kxnn.utils.types import Array, Tensor
 
 PERCENTILES = np.arange(101.0)
+CELLS_PER_BATCH = 2**21
 OPENING_ROWS, OPENING_SIZE = 1000, 0.2
 """A new branch is centred on so many rows, and its standard deviation cut to this."""
 
@@ -130,7 +130,8 @@ class BranchLayer(FullPrecision):
         """`call` on any number of the cells that `branch_cells.read` gives."""
         if not len(cells) or not self.is_open.numpy():
             return np.zeros((len(cells), self.outputs))
-        parts = chunks(len(cells), max(self.column.cell_size, 128))
+        size = np.clip(CELLS_PER_BATCH // self.column.cell_size, 8, 2048)
+        parts = (slice(start, start + size) for start in range(0, len(cells), size))
         batches = (tf.constant(branch_cells.stack(self.column, cells[rows])) for rows in parts)
         return np.concatenate([self(batch) for batch in batches], dtype=float)
 
@@ -186,33 +187,3 @@ def as_covariates(layers: Sequence[BranchLayer], rows: Rows) -> tuple[Rows, list
                 Branch(f, (f,), (Side(layer.column, f, Axis.even(2)),), Prior(is_kept=True))
             )
     return replace(rows, positions=positions), terms
-
-
-def read_branches(branches: Mapping[str, keras.Layer] | None) -> dict[str, keras.Layer]:
-    """Copies, since training a network that another model holds would change that model too."""
-    is_valid = isinstance(branches, Mapping | None)
-    if not is_valid or not all(isinstance(n, keras.Model) for n in (branches or {}).values()):
-        raise TypeError(f"branches takes a Keras model by column, as {{'notes': m}}: {branches!r}.")
-    return {str(name): copied(network) for name, network in (branches or {}).items()}
-
-
-def copied(network: keras.Model, is_fresh: bool = False) -> keras.Model:
-    """With the same weights, unless it `is_fresh`. Layers that cannot learn are shared."""
-
-    def anew(layer: keras.Layer) -> keras.Layer:
-        parts = layer._flatten_layers()
-        learns = layer.trainable_variables or any(each._seed_generators for each in parts)
-        if hasattr(layer, "get_vocabulary") or (layer.built and not learns):
-            return layer
-        if isinstance(layer, keras.Sequential | keras.Function):
-            return keras.models.clone_model(layer, clone_function=anew)
-        if isinstance(layer, keras.Model) and not is_fresh:
-            return deepcopy(layer)  # It alone knows what it holds, such as a vocabulary.
-        return type(layer).from_config(layer.get_config())
-
-    classes = {type(each).__name__: type(each) for each in network._flatten_layers()}
-    with keras.saving.custom_object_scope(classes):
-        copy = anew(network)
-    if network.built and not is_fresh:
-        copy.set_weights(network.get_weights())
-    return copy

@@ -14,7 +14,6 @@ from kxnn.newton.bands import spline_fit
 from kxnn.newton.penalised import PenalisedFit
 from kxnn.terms.branches import Branch
 from kxnn.training.job import Job, Solver
-from kxnn.training.newton import Newton
 from kxnn.training.phases import Phase
 from kxnn.training.stock import has_hook
 from kxnn.utils.types import Array, Tensor
@@ -236,23 +235,6 @@ class Backprop(Solver):
             self.model.optimizer.apply(list(map(tf.convert_to_tensor, gradients)), self.variables)
         replica = tf.distribute.get_replica_context().replica_id_in_sync_group
         return tf.one_hot(replica, self.workers.replicas, dtype="float64")[:, None, None] * eta
-
-
-class Alternating(Backprop):
-    """The optimizer trains the branches. After each epoch, Newton steps solve the tables for them.
-
-    Gradient steps on the tables would undo the smoothness that the evidence chose.
-    """
-
-    def __init__(
-        self, job: Job, phase: Phase, callbacks: keras.callbacks.CallbackList, newton: Newton
-    ) -> None:
-        super().__init__(job, phase, callbacks, "random")
-        self.newton = newton
-
-    def epoch(self) -> None:
-        super().epoch()
-        self.newton.follow_branches()
 
 
 def unwrapped(optimizer: keras.Optimizer) -> keras.Optimizer:

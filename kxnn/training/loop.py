@@ -11,7 +11,8 @@ from kxnn.data.batches import Steps
 from kxnn.data.rows import Rows
 from kxnn.data.target import Target
 from kxnn.terms.branches import Branch
-from kxnn.training.backprop import Alternating, Backprop, restart_averages
+from kxnn.training.alternating import Alternating
+from kxnn.training.backprop import Backprop, restart_averages
 from kxnn.training.job import Job, Solver
 from kxnn.training.newton import Newton
 from kxnn.training.phases import Phase, PhaseCallback, Run
@@ -20,10 +21,6 @@ from kxnn.training.stock import Monitors, has_hook, writes_files
 from kxnn.utils.types import Array
 
 DEFAULT_EPOCHS = 1000
-
-
-def overrides(callback: PhaseCallback, hook: str) -> bool:
-    return getattr(type(callback), hook) is not getattr(PhaseCallback, hook)
 
 
 class Loop:
@@ -115,9 +112,7 @@ class Loop:
             self.network.revive_mains()
         is_resumed = bool(self.index or first_round) and not phase.starts_over
         self.newton = self.newton or Newton(self.job, is_resumed)
-        self.newton.report_to(
-            [c.on_newton_step for c in listeners if overrides(c, "on_newton_step")]
-        )
+        self.newton.report_to([each.on_newton_step for each in listeners if each.hears_newton])
         return (
             Alternating(self.job, phase, self.callbacks, self.newton) if alternates else self.newton
         )

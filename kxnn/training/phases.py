@@ -135,6 +135,11 @@ class PhaseCallback(keras.callbacks.Callback):
     hears_batches = True
     """False lets a whole epoch run in one call, although the callback has a batch hook."""
 
+    @property
+    def hears_newton(self) -> bool:
+        """A step's logs are worked out only for those who ask."""
+        return type(self).on_newton_step is not PhaseCallback.on_newton_step
+
     def around_steps(self) -> AbstractContextManager[object]:
         """A context in which the optimizer's steps are traced and run."""
         return nullcontext()

@@ -206,10 +206,8 @@ def test_frozen_weights_stay(houses, prices):
         prices + 30 * houses.garden.to_numpy() * np.sign(houses.area.to_numpy() - 115),
     )
     mains, pair = model.effect("area"), model.effect(("area", "garden"))
-    model.trainable = False
-    assert_array_equal(
-        fit(model, houses, other, epochs=2).predict(houses), fitted("gaminet").predict(houses)
-    )
+    model.trainable, before = False, model.predict(houses)
+    assert_array_equal(fit(model, houses, other, epochs=2).predict(houses), before)
     model.trainable, model.network.mains.trainable = True, False
     fit(model, houses, other, epochs=20)
     assert model.effect("area").equals(mains)
