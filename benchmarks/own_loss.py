@@ -31,7 +31,7 @@ def own_loss(options: Namespace) -> None:
         held = np.random.default_rng(0).random(len(train)) < 0.1
         trees = LGBMRegressor(objective="quantile", alpha=LEVEL, n_estimators=3000, verbose=-1)
         stopping = {"callbacks": [early_stopping(50, verbose=False)]}
-        trees.fit(train[~held], task.y[~held], eval_set=[(train[held], task.y[held])], **stopping)
+        trees.fit(train[~held], task.y[~held], eval_X=train[held], eval_y=task.y[held], **stopping)
         losses = [
             mean_pinball_loss(task.y_test, p, alpha=LEVEL) for p in (own, trees.predict(test))
         ]
