@@ -54,7 +54,7 @@ class EarlyStopping(PhaseCallback):
             )
 
     def _watch(self, phase: Phase, *best: Any) -> "_Watch":
-        usual = phase.patience, *((1e-3, 2.0) if phase.is_solved else (1e-4, phase.confidence))
+        usual = phase.patience, 1e-3 if phase.is_solved else 1e-4, phase.confidence
         given = self.patience, self.min_delta, self.confidence
         return _Watch(*(u if g is None else g for g, u in zip(given, usual, strict=True)), *best)  # type: ignore[arg-type]
 

@@ -41,8 +41,7 @@ class LossByTerms(PhaseCallback):
     def on_phase_begin(self, run: Run) -> None:
         if not run.round:
             self.names = {term: name for name, term in self.model.fitted().named.items()}
-        count = len(run.network.kept()) + len(run.network.branches)
-        self.path.append((count, run.losses().mean(), self.gone))
+        self.path.append((run.network.term_count(), run.losses().mean(), self.gone))
         self.gone = tuple(self.names[term] for term in drop_least(run, 0))
         run.repeat, run.stop_phase = bool(self.gone), not self.gone
 
@@ -52,7 +51,7 @@ def drop_least(run: Run, most: int) -> list[Term]:
 
     After Newton steps they are those that are worth least, and else those with the least variance.
     """
-    network, count = run.network, len(run.network.kept()) + len(run.network.branches)
+    network, count = run.network, run.network.term_count()
     if (lot := min(max(count // AT_ONCE, 1), count - most)) < 1:
         return []
     needed = network.needed()

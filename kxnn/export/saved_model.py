@@ -5,7 +5,7 @@ import keyword
 import logging
 import os
 import re
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from pathlib import Path
 
 import numpy as np
@@ -74,21 +74,18 @@ class Service:
         return root
 
     def signatures(self) -> dict[str, Callable[..., dict[str, Tensor]]]:
-        def traced(function: Callable[..., dict[str, Tensor]], dtypes: dict[str, str]) -> Callable:
-            shapes = {self.aliases[name]: shape for name, shape in self.shapes.items()}
+        def traced(function: Callable, dtypes: dict[str, str], shapes: Mapping) -> Callable:
             specs = [tf.TensorSpec([None, *shapes.get(n, ())], d, n) for n, d in dtypes.items()]
             return tf.function(function, autograph=False).get_concrete_function(*specs)
 
         typed = {self.aliases[name]: dtype for name, dtype in self.dtypes.items()}
+        texts = {name: "string" if dtype == "float64" else dtype for name, dtype in typed.items()}
+        shapes = {self.aliases[name]: shape for name, shape in self.shapes.items()}
         return {
-            "serving_default": traced(self.predict, typed),
-            "explain": traced(self.explain, typed),
-            "from_text": traced(
-                self.from_text, {n: "string" if d == "float64" else d for n, d in typed.items()}
-            ),
-            "from_examples": tf.function(self.from_examples, autograph=False).get_concrete_function(
-                tf.TensorSpec([None], "string", "examples")
-            ),
+            "serving_default": traced(self.predict, typed, shapes),
+            "explain": traced(self.explain, typed, shapes),
+            "from_text": traced(self.from_text, texts, shapes),
+            "from_examples": traced(self.from_examples, {"examples": "string"}, {}),
         }
 
     def predict(self, *inputs: Tensor) -> dict[str, Tensor]:

@@ -28,7 +28,7 @@ from kxnn.training.phases import Phase
 from kxnn.training.stock import needs_backpropagation
 from kxnn.utils.threads import one_blas_thread
 
-SOLVED_PATIENCE = 3
+SOLVED_PATIENCE, SOLVED_CONFIDENCE = 3, 2.0
 
 
 def fit(
@@ -99,9 +99,8 @@ def backpropagation_arguments(model: Any) -> list[str]:
 
 def recipe(model: Any) -> list[Phase]:
     """The model's phases. Under `max_terms`, the last but one drops the terms that are too many."""
-    *earlier, last = phases = (
-        _with_branches(model.make_phases()) if model.branches else model.make_phases()
-    )
+    phases = _with_branches(model.make_phases()) if model.branches else model.make_phases()
+    *earlier, last = phases
     if model.max_terms is None:
         return phases
     earlier = earlier or [last]
@@ -148,12 +147,12 @@ def _phases(job: Job, callbacks: Sequence[keras.callbacks.Callback]) -> list[Pha
     reasons = backpropagation_arguments(job.model)
     reasons += [name for name in ("batch_size", "steps_per_epoch") if getattr(job.schedule, name)]
     reasons += [type(each).__name__ for each in callbacks if needs_backpropagation(each)]
-    last = replace(last, is_solved=True, patience=SOLVED_PATIENCE)
+    last = replace(last, is_solved=True, patience=SOLVED_PATIENCE, confidence=SOLVED_CONFIDENCE)
     return [*earlier, replace(last, reasons=reasons)] if reasons else earlier
 
 
 def _walk(job: Job, phases: list[Phase], walk: LossByTerms) -> Phase:
-    """A last phase, in whose rounds the terms go. Newton steps refit them, if they can."""
+    """A last phase, in whose rounds the terms go."""
     newton, kinds = phases[0].newton, list(job.network.groups)
     return Phase("simplify", kinds, [walk, EarlyStopping()], newton, sys.maxsize, is_required=True)
 

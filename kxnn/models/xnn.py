@@ -1,5 +1,6 @@
 """xNN and ExNN: ridge functions on free or on orthonormal projections."""
 
+from dataclasses import replace
 from typing import Any, ClassVar
 
 from kxnn.callbacks import CayleyStep, EarlyStopping, Pruning
@@ -96,10 +97,10 @@ class RidgeModel(AdditiveModel):
         )
         tuning = Phase("tune", kinds, [EarlyStopping()])
         if self.init == "random":
-            steering, rounds = (
-                (moving[1], 1) if self.orthogonal else ([*moving[1], Redundancy()], 4)
-            )
-            return [Phase("fit", moving[0], steering, False, rounds, 40, 12), tuning]
+            first = Phase("fit", *moving, patience=40, plateau=12)
+            if not self.orthogonal:
+                first = replace(first, callbacks=[*first.callbacks, Redundancy()], rounds=4)
+            return [first, tuning]
         first = Phase("fit", kinds, [DirectionSearch(self.sparsity), Pruning()], newton=True)
         # The L1 penalties act only while the directions move.
         is_penalised = self.given(["l1_projection", "l1_output"])

@@ -102,6 +102,10 @@ class AdditiveNetwork(FullPrecision):
         groups = [g for kind, g in sorted(self.groups.items()) if kinds is None or kind in kinds]
         return [term for group in groups for term in group.kept()]
 
+    def term_count(self) -> int:
+        """The kept terms and the branches."""
+        return len(self.kept()) + len(self.branches)
+
     def by_kind(self) -> ByKind:
         return {kind: kept for kind in sorted(self.groups) if (kept := self.groups[kind].kept())}
 

@@ -218,10 +218,7 @@ class Loop:
         if self.job.schedule.validates(self.epoch):
             logs |= self._validate(self.callbacks)
         self.solver.observe(logs)
-        self.logs = logs | {
-            "phase": self.index,
-            "terms": len(self.network.kept()) + len(self.network.branches),
-        }
+        self.logs = logs | {"phase": self.index, "terms": self.network.term_count()}
         self.last_whole = self.model.get_weights()
         self.model.record.epochs.append((name, logs["loss"], logs.get("val_loss")))
         self.callbacks.on_epoch_end(self.epoch, self.logs)
